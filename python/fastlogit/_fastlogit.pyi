@@ -1,0 +1,118 @@
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+# (rows, columns, values, indices, indptr), the last two None if dense. Arrays are C-ordered,
+# aligned and native: float32 or float64 values, int32 or int64 positions.
+_Parts: TypeAlias = tuple[int, int, NDArray[Any], NDArray[Any] | None, NDArray[Any] | None]
+_Floats: TypeAlias = NDArray[np.float64]
+_Ids: TypeAlias = NDArray[np.uint32]
+
+__version__: str
+
+def allowed_threads() -> int: ...
+def set_thread_limit(limit: int | None) -> None: ...
+def release_threads() -> None: ...
+def simd_level() -> str: ...
+
+# Fitting. "width" is 1 for two classes and n_classes otherwise. Coefficients are float64 arrays
+# of shape (columns + 1, width), with the intercepts in the last row.
+
+@final
+class Matrix:
+    """A borrowed matrix, validated once. Duplicate entries are summed in a copy."""
+
+    def __new__(cls, parts: _Parts, n_jobs: int | None = None) -> Matrix: ...
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+@final
+class Problem:
+    """The loss `sum_i weights_i * logloss(labels_i, x_i.w + b + offsets_i)` over `rows`.
+
+    `labels`, `weights` and `offsets` (rows x width) have one entry for each row of the matrix.
+    With `positive`, the problem is binary: that label against the rest.
+    """
+
+    def __new__(
+        cls,
+        matrix: Matrix,
+        labels: _Ids,
+        n_classes: int,
+        *,
+        weights: _Floats | None = None,
+        offsets: _Floats | None = None,
+        rows: _Ids | None = None,
+        positive: int | None = None,
+        intercept: bool = True,
+    ) -> Problem: ...
+
+@final
+class Penalty:
+    """`sum_j factors_j * (l1 * |w_j| + l2 / 2 * w_j^2)`, and the intercept's own (l1, l2)."""
+
+    def __new__(
+        cls,
+        l1: float,
+        l2: float,
+        factors: _Floats | None = None,
+        intercept: tuple[float, float] = (0.0, 0.0),
+    ) -> Penalty: ...
+
+@final
+class Settings:
+    """`solver` is auto, lbfgs, saga, sgd, newton, newton-cg or newton-cholesky."""
+
+    def __new__(
+        cls,
+        solver: str = "auto",
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        seed: int = 0,
+        n_jobs: int | None = None,
+    ) -> Settings: ...
+
+# A report has these keys. Objectives are loss plus penalty, so not yet multiplied by C.
+#   solver        the methods that ran, such as "saga" or "saga+newton-cg"
+#   converged     bool
+#   stop_reason   "converged", "max_iter", "stalled", "separation" or "callback"
+#   objective, gap (relative), gap_kind ("duality gap" or "estimate")
+#   iterations, passes, seconds, threads
+#   history       a list of (seconds, passes, objective, gap), one for each measured iterate
+#   separating    the columns that separate the classes, where they are known
+_Report: TypeAlias = dict[str, Any]
+
+def fit(
+    problem: Problem,
+    penalty: Penalty,
+    settings: Settings,
+    start: _Floats | None = None,
+    progress: Callable[[int, float, float, _Floats | None], bool] | None = None,
+    progress_coefficients: bool = False,
+) -> tuple[_Floats, _Report]:
+    """`progress(iterations, objective, gap, coefficients)` follows each iteration; True stops."""
+
+def fit_each(
+    problems: Sequence[Problem],
+    penalty: Penalty,
+    settings: Settings,
+    starts: Sequence[_Floats] | None = None,
+) -> list[tuple[_Floats, _Report]]:
+    """Fits the problems side by side."""
+
+def learn(
+    problem: Problem,
+    penalty: Penalty,
+    settings: Settings,
+    coefficients: NDArray[Any],
+    intercepts: _Floats,
+    state: NDArray[np.float32],
+    seen: float,
+) -> _Report:
+    """One sweep of SGD that updates its arrays in place, or raises and leaves them alone.
+
+    `coefficients` is C-ordered (columns, width), float32 or float64. `state` starts as zeros of
+    shape (columns + 1, width, 2). `seen` is the total weight of the rows learned before.
+    """

@@ -1,0 +1,10 @@
+//! The hot loops, with SIMD chosen at run time. All of the crate's `unsafe` is here.
+#![allow(unsafe_code)]
+
+pub mod math;
+mod memory;
+pub(crate) mod simd;
+
+pub use memory::{advise_huge_pages, prefetch};
+pub(crate) use simd::vectorize;
+pub use simd::{SimdLevel, simd_level};

@@ -1,0 +1,11 @@
+//! Logistic regression for large sparse and dense data.
+
+pub mod error;
+pub mod kernels;
+pub mod matrix;
+pub mod runtime;
+
+#[cfg(feature = "python")]
+mod python;
+
+pub use error::{Error, Result};

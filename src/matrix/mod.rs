@@ -1,0 +1,5 @@
+//! Borrowed matrices.
+
+mod view;
+
+pub use view::{Entries, Indices, Values, View};
