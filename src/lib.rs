@@ -3,6 +3,7 @@
 pub mod error;
 pub mod kernels;
 pub mod matrix;
+pub mod predict;
 pub mod runtime;
 
 #[cfg(feature = "python")]

@@ -12,10 +12,25 @@ _Ids: TypeAlias = NDArray[np.uint32]
 
 __version__: str
 
-def allowed_threads() -> int: ...
+def allowed_threads(n_jobs: int | None = None) -> int: ...
 def set_thread_limit(limit: int | None) -> None: ...
 def release_threads() -> None: ...
 def simd_level() -> str: ...
+def predict(
+    parts: _Parts,
+    coefficients: NDArray[Any],
+    intercepts: NDArray[Any],
+    offsets: _Floats | None,
+    link: str,
+    output: str,
+    results: NDArray[Any],
+    n_jobs: int | None,
+) -> None:
+    """Fills the C-ordered `results` with "scores", "proba" or "log_proba", checking the matrix.
+
+    `coefficients` is (width, columns), in C or Fortran order. `link` is "multinomial", "ovr" or
+    "multilabel"; a width of 1 means two classes.
+    """
 
 # Fitting. "width" is 1 for two classes and n_classes otherwise. Coefficients are float64 arrays
 # of shape (columns + 1, width), with the intercepts in the last row.

@@ -3,6 +3,7 @@
 
 pub mod math;
 mod memory;
+pub(crate) mod predict;
 pub(crate) mod simd;
 
 pub use memory::{advise_huge_pages, prefetch};

@@ -25,13 +25,13 @@ pub fn optional_slice<'a, T: Element>(
 }
 
 /// An array of one of two element types.
-enum Either<'py, A: Element, B: Element> {
+pub enum Either<'py, A: Element, B: Element> {
     Narrow(Array<'py, A>),
     Wide(Array<'py, B>),
 }
 
 impl<'py, A: Element, B: Element> Either<'py, A, B> {
-    fn new(object: &Bound<'py, PyAny>) -> PyResult<Self> {
+    pub fn new(object: &Bound<'py, PyAny>) -> PyResult<Self> {
         if let Ok(array) = object.cast::<PyArrayDyn<A>>() {
             Ok(Self::Narrow(array.try_readonly()?))
         } else if let Ok(array) = object.cast::<PyArrayDyn<B>>() {

@@ -53,8 +53,9 @@ pub fn detached<T: Send>(
 }
 
 #[pyfunction]
-fn allowed_threads() -> usize {
-    runtime::allowed_threads()
+#[pyo3(signature = (n_jobs=None))]
+fn allowed_threads(n_jobs: Option<isize>) -> usize {
+    Runtime::new(n_jobs).threads()
 }
 
 #[pyfunction]

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod call;
+mod predict;
 
 use pyo3::prelude::*;
 
@@ -9,5 +10,6 @@ use pyo3::prelude::*;
 fn _fastlogit(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     call::register(module)?;
+    predict::register(module)?;
     Ok(())
 }
