@@ -1,14 +1,37 @@
 """Fast, converged logistic regression for large sparse and dense data."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from fastlogit import _threads
 from fastlogit._fastlogit import __version__
 
-# Names are imported on first use, so that serving a saved model never imports scikit-learn.
-_HOMES: dict[str, str] = {}
+if TYPE_CHECKING:
+    from fastlogit._logistic import LogisticRegression
+    from fastlogit._model import Model, load
+    from fastlogit._report import Report
+    from fastlogit.exceptions import SeparationWarning
 
-__all__ = ["__version__"]
+# Names are imported on first use, so that serving a saved model never imports scikit-learn.
+_HOMES: dict[str, str] = {
+    "LogisticRegression": "_logistic",
+    "Model": "_model",
+    "Report": "_report",
+    "SeparationWarning": "exceptions",
+    "exceptions": "exceptions",
+    "load": "_model",
+}
+
+__all__ = [
+    "LogisticRegression",
+    "Model",
+    "Report",
+    "SeparationWarning",
+    "__version__",
+    "load",
+]
+
+_threads.register()
 
 
 def __getattr__(name: str) -> Any:

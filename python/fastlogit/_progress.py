@@ -1,0 +1,110 @@
+"""Showing a fit's progress, and telling scikit-learn's callbacks about it."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from fastlogit._report import Report
+from fastlogit._weights import Floats
+
+try:
+    from sklearn.callback import CallbackSupportMixin as CallbackSupport
+    from sklearn.callback import with_callbacks
+except ImportError:  # scikit-learn has had callbacks since 1.9
+
+    class CallbackSupport:  # type: ignore[no-redef]
+        pass
+
+    def with_callbacks(method: Any) -> Any:
+        return method
+
+
+__all__ = ["CallbackSupport", "Display", "Monitor", "has_callbacks", "with_callbacks"]
+
+_LOGGER = logging.getLogger("fastlogit")
+
+
+class Display:
+    """A progress bar if tqdm is installed, and otherwise a line for each update."""
+
+    def __init__(self, title: str, unit: str, total: int | None) -> None:
+        self._title, self._unit, self._last_line = title, unit, ""
+        try:
+            from tqdm.auto import tqdm
+        except ImportError:
+            self._bar = None
+        else:
+            self._bar = tqdm(desc=title, unit=f" {unit}", total=total)
+
+    def show(self, done: int, status: str) -> None:
+        if self._bar is not None:
+            self._bar.set_postfix_str(status, refresh=False)
+            self._bar.update(done - self._bar.n)
+            return
+        line = f"{self._title}: {self._unit} {done}, {status}"
+        if line == self._last_line:
+            return
+        self._last_line = line
+        # Whoever sets `verbose` wants to see the lines, even without having set up logging.
+        if _LOGGER.hasHandlers() and _LOGGER.isEnabledFor(logging.INFO):
+            _LOGGER.info(line)
+        else:
+            print(line, file=sys.stderr)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+class Monitor:
+    """Follows one fit, for `verbose` and for callbacks.
+
+    `attributes` gives the fitted attributes of a table of coefficients, and `inputs` has the `X`,
+    `y` and `metadata` that callbacks are told about.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        display: Display | None,
+        attributes: Callable[..., dict[str, Any]],
+        inputs: dict[str, Any],
+    ) -> None:
+        self._display, self._attributes = display, attributes
+        self._arguments = {"estimator": estimator, **inputs}
+        self._context = None
+        if has_callbacks(estimator):
+            self._context = estimator._init_callback_context(max_subtasks=None)
+            self._context.call_on_fit_task_begin(**self._arguments)
+
+    @property
+    def wants_coefficients(self) -> bool:
+        return self._context is not None
+
+    def show(self, done: int, objective: float, gap: float) -> None:
+        if self._display is not None:
+            self._display.show(done, f"objective {objective:.8g}, gap {gap:.1e}")
+
+    def step(self, iterations: int, objective: float, gap: float, table: Floats | None) -> bool:
+        """Reports a finished iteration, and returns whether a callback asks to stop."""
+        self.show(iterations, objective, gap)
+        if self._context is None:
+            return False
+        task = self._context.subcontext(task_name="iteration")
+        task.call_on_fit_task_begin(**self._arguments)
+        state = None if table is None else lambda: self._attributes(table)
+        return task.call_on_fit_task_end(**self._arguments, reconstruction_attributes=state)
+
+    def finish(self, table: Floats, totals: Floats | None, report: Report) -> None:
+        self.show(len(report.per_class) or report.iterations, report.objective, report.gap)
+        if self._context is not None:
+            self._context.call_on_fit_task_end(
+                **self._arguments, reconstruction_attributes=lambda: self._attributes(table, totals)
+            )
+
+
+def has_callbacks(estimator: Any) -> bool:
+    return bool(getattr(estimator, "_skl_callbacks", None))

@@ -1,0 +1,65 @@
+"""The estimator inside scikit-learn's own checks and meta-estimators."""
+
+import numpy as np
+import pytest
+import sklearn
+from fastlogit import LogisticRegression
+from numpy.testing import assert_allclose
+from sklearn import linear_model
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.feature_selection import RFE, SelectFromModel
+from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
+
+
+@estimator_checks.parametrize_with_checks([LogisticRegression()])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_feature_name_checks():
+    estimator_checks.check_dataframe_column_names_consistency("ours", LogisticRegression())
+
+
+def test_every_parameter_of_scikit_learn_is_taken():
+    theirs = linear_model.LogisticRegression().get_params()
+    assert theirs.keys() <= LogisticRegression().get_params().keys()
+
+
+@pytest.mark.parametrize(
+    ("wrap", "method"),
+    [
+        (lambda base: make_pipeline(StandardScaler(), base), "predict_proba"),
+        (
+            lambda base: GridSearchCV(base, {"C": [0.01, 1]}, scoring="neg_log_loss"),
+            "predict_proba",
+        ),
+        (CalibratedClassifierCV, "predict_proba"),
+        (OneVsRestClassifier, "predict_proba"),
+        (OneVsOneClassifier, "decision_function"),
+        (SelectFromModel, "transform"),
+        (RFE, "transform"),
+    ],
+)
+def test_meta_estimators_give_what_they_give_with_scikit_learns(make_data, wrap, method):
+    X, y = make_data(3)
+    peer = linear_model.LogisticRegression(solver="newton-cg", tol=1e-10)
+    ours, theirs = (
+        getattr(wrap(base).fit(X, y), method)(X) for base in (LogisticRegression(), peer)
+    )
+    assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_weights_and_offsets_are_routed(make_data):
+    X, y = make_data()
+    metadata = {"sample_weight": np.linspace(0.1, 2, len(y)), "offset": np.linspace(-1, 1, len(y))}
+    train, test = np.arange(150), np.arange(150, len(y))
+    with sklearn.config_context(enable_metadata_routing=True):
+        requests = dict.fromkeys(metadata, True)
+        estimator = LogisticRegression().set_fit_request(**requests).set_score_request(**requests)
+        routed = cross_validate(estimator, X, y, cv=[(train, test)], params=metadata)["test_score"]
+    estimator.fit(X[train], y[train], **{k: v[train] for k, v in metadata.items()})
+    assert routed == estimator.score(X[test], y[test], **{k: v[test] for k, v in metadata.items()})
