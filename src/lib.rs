@@ -5,6 +5,7 @@ pub mod kernels;
 pub mod matrix;
 pub mod predict;
 pub mod runtime;
+pub mod text;
 
 #[cfg(feature = "python")]
 mod python;

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fastlogit._logistic import LogisticRegression
     from fastlogit._model import Model, load
     from fastlogit._report import Report
+    from fastlogit._svmlight import load_svmlight
     from fastlogit.exceptions import SeparationWarning
 
 # Names are imported on first use, so that serving a saved model never imports scikit-learn.
@@ -20,6 +21,8 @@ _HOMES: dict[str, str] = {
     "SeparationWarning": "exceptions",
     "exceptions": "exceptions",
     "load": "_model",
+    "load_svmlight": "_svmlight",
+    "text": "text",
 }
 
 __all__ = [
@@ -29,6 +32,7 @@ __all__ = [
     "SeparationWarning",
     "__version__",
     "load",
+    "load_svmlight",
 ]
 
 _threads.register()

@@ -131,3 +131,67 @@ def learn(
     `coefficients` is C-ordered (columns, width), float32 or float64. `state` starts as zeros of
     shape (columns + 1, width, 2). `seen` is the total weight of the rows learned before.
     """
+
+# Text. Rows come as SciPy's (data, indices, indptr), sorted and summed. `single` asks for float32.
+
+_Csr: TypeAlias = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]
+
+@final
+class Alphabet:
+    """`describe(start, stop)` gives (folded UTF-8, space, cased, ignorable) for each code point."""
+
+    def __new__(
+        cls,
+        analyzer: str,
+        lowercase: bool,
+        describe: Callable[[int, int], list[tuple[bytes, bool, bool, bool]]],
+    ) -> Alphabet: ...
+
+@final
+class Hasher:
+    """`as_text(document, row)` converts or refuses whatever is neither a string nor good bytes."""
+
+    def __new__(
+        cls,
+        alphabet: Alphabet,
+        *,
+        ngram_range: tuple[int, int],
+        n_features: int,
+        alternate_sign: bool,
+        stop_words: list[str],
+        binary: bool,
+        sublinear_tf: bool,
+        norm: str | None,
+        encoding: str,
+        as_text: Callable[[Any, int], str],
+    ) -> Hasher: ...
+    def transform(
+        self,
+        documents: Any,
+        idf: _Floats | None = None,
+        single: bool = False,
+        n_jobs: int | None = None,
+    ) -> _Csr: ...
+    def fit_transform(self, documents: Any, n_jobs: int | None = None) -> tuple[_Csr, _Floats]:
+        """The rows, weighted by the idf of these documents, and that idf."""
+    def terms(self, document: Any) -> dict[str, tuple[int, int]]:
+        """The column and the count of each term."""
+
+@final
+class SvmlightReader:
+    def __new__(
+        cls,
+        file: Any,
+        name: str,
+        *,
+        gzip: bool,
+        single: bool,
+        zero_based: bool,
+        n_features: int | None,
+        multilabel: bool,
+        query_id: bool,
+    ) -> SvmlightReader: ...
+    def read(
+        self, batch_size: int | None, n_jobs: int | None
+    ) -> tuple[_Csr, int, Any, NDArray[np.int64]]:
+        """(rows, width, labels, qid) for the rest of the file, or for its next few batches."""

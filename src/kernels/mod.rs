@@ -5,6 +5,7 @@ pub mod math;
 mod memory;
 pub(crate) mod predict;
 pub(crate) mod simd;
+pub(crate) mod text;
 
 pub use memory::{advise_huge_pages, prefetch};
 pub(crate) use simd::vectorize;

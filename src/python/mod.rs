@@ -2,7 +2,10 @@
 
 mod arrays;
 mod call;
+mod hashing;
 mod predict;
+mod rows;
+mod svmlight;
 
 use pyo3::prelude::*;
 
@@ -11,5 +14,7 @@ fn _fastlogit(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     call::register(module)?;
     predict::register(module)?;
+    hashing::register(module)?;
+    svmlight::register(module)?;
     Ok(())
 }
