@@ -5,7 +5,9 @@
 
 use std::ops::Range;
 
+use bytemuck::Zeroable;
 use faer::linalg::matmul::matmul;
+use faer::traits::ComplexField;
 use faer::{Accum, MatMut, MatRef, Par};
 
 use crate::error::ensure;
@@ -22,6 +24,8 @@ const LEAST_PRODUCT_ROWS: usize = 16;
 /// The rows in one matrix product, and the most values that it may have to widen to `f64`.
 const PRODUCT_ROWS: usize = 192;
 const PRODUCT_VALUES: usize = 1 << 20;
+/// With this many classes arithmetic is the cost, so `f32` rows and coefficients multiply as such.
+const LEAST_NARROW_WIDTH: usize = 32;
 
 /// How the scores of several classes become probabilities. A single score means two classes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +49,7 @@ pub enum Output {
     LogProbabilities,
 }
 
-/// Where the results go, row after row. Arithmetic is in double precision either way.
+/// Where the results go, row after row.
 pub enum Destination<'a> {
     /// Single precision.
     F32(&'a mut [f32]),
@@ -89,7 +93,7 @@ impl Model<'_> {
         x.check_shape()?;
         let width = self.width();
         ensure!(
-            width > 0 && x.columns.checked_mul(width) == Some(self.coefficients.len()),
+            width.min(x.columns) > 0 && x.columns.checked_mul(width) == Some(self.coefficients.len()),
             "{} coefficients do not fit {} columns and {width} intercepts",
             self.coefficients.len(),
             x.columns
@@ -101,17 +105,22 @@ impl Model<'_> {
         );
         let by_product =
             matches!(x.entries, Entries::Dense) && width > 1 && x.rows >= LEAST_PRODUCT_ROWS;
+        let single = |values| matches!(values, Values::F32(_));
+        let narrow = single(x.values) && single(self.coefficients) && width >= LEAST_NARROW_WIDTH;
         // A copy in the best order pays only when the rows read each coefficient several times.
-        let repack = match (self.order, self.coefficients) {
-            (Order::ClassMajor, _) => width > 1 && x.values.len() / 4 > x.columns,
-            (Order::FeatureMajor, values) => by_product && matches!(values, Values::F32(_)),
+        let repack = match self.order {
+            Order::ClassMajor => width > 1 && x.values.len() / 4 > x.columns,
+            Order::FeatureMajor => by_product && single(self.coefficients) && !narrow,
         };
-        let packed = repack.then(|| self.feature_major(x.columns)).transpose()?;
-        let model = packed.as_ref().map_or(*self, |packed| Model {
-            coefficients: Values::F64(packed),
-            order: Order::FeatureMajor,
-            ..*self
-        });
+        let (narrow_copy, wide_copy);
+        let mut model = *self;
+        if repack && narrow {
+            narrow_copy = self.feature_major(x.columns, |value| value as f32)?;
+            (model.coefficients, model.order) = (Values::F32(&narrow_copy), Order::FeatureMajor);
+        } else if repack {
+            wide_copy = self.feature_major(x.columns, |value| value)?;
+            (model.coefficients, model.order) = (Values::F64(&wide_copy), Order::FeatureMajor);
+        }
         let intercepts = alloc::collect((0..width).map(|k| self.intercepts.get(k)), "intercepts")?;
         let pass = Pass { model, x, intercepts, offsets, output, by_product, runtime };
         match destination {
@@ -124,7 +133,11 @@ impl Model<'_> {
         self.intercepts.len()
     }
 
-    fn feature_major(&self, columns: usize) -> Result<Vec<f64>> {
+    fn feature_major<T: Zeroable>(
+        &self,
+        columns: usize,
+        cast: impl Fn(f64) -> T,
+    ) -> Result<Vec<T>> {
         let width = self.width();
         let (column_step, class_step) = match self.order {
             Order::FeatureMajor => (width, 1),
@@ -133,7 +146,7 @@ impl Model<'_> {
         let mut packed = alloc::zeros(columns * width, "reordering the coefficients")?;
         for (column, classes) in packed.chunks_exact_mut(width).enumerate() {
             for (class, value) in classes.iter_mut().enumerate() {
-                *value = self.coefficients.get(column * column_step + class * class_step);
+                *value = cast(self.coefficients.get(column * column_step + class * class_step));
             }
         }
         Ok(packed)
@@ -164,12 +177,12 @@ impl Pass<'_> {
         let fill = |first: usize, results: &mut [T]| {
             let mut scratch = alloc::zeros(2 * block_rows * per_row, "a block of scores")?;
             let (scores, spare) = scratch.split_at_mut(block_rows * per_row);
-            let mut widened = Vec::new();
+            let mut buffer = Vec::new();
             for (block, results) in results.chunks_mut(block_rows * per_row).enumerate() {
                 self.runtime.check()?;
                 let (start, count) = (first + block * block_rows, results.len() / per_row);
                 let scores = &mut scores[..count * width];
-                self.score(start..start + count, scores, &mut widened)?;
+                self.score(start..start + count, scores, &mut buffer)?;
                 let values = self.transform(scores, &mut spare[..results.len()]);
                 results.iter_mut().zip(values).for_each(|(result, &value)| *result = narrow(value));
             }
@@ -187,34 +200,46 @@ impl Pass<'_> {
         }
     }
 
-    fn score(&self, rows: Range<usize>, scores: &mut [f64], widened: &mut Vec<f64>) -> Result<()> {
+    /// Writes `x.w` for `rows`, and says whether every position was in range.
+    fn multiply(
+        &self,
+        rows: Range<usize>,
+        scores: &mut [f64],
+        buffer: &mut Vec<f64>,
+    ) -> Result<bool> {
         let Model { coefficients, order, .. } = self.model;
         let (columns, width) = (self.x.columns, self.model.width());
-        let in_range = match coefficients {
-            Values::F64(weights) if self.by_product => {
-                let span = rows.start * columns..rows.end * columns;
-                let values = match self.x.values {
-                    Values::F64(values) => &values[span],
-                    Values::F32(values) => {
-                        widened.clear();
-                        alloc::reserve(widened, span.len(), "a block of rows")?;
-                        widened.extend(values[span].iter().map(|&value| f64::from(value)));
-                        widened
-                    }
-                };
-                matmul(
-                    MatMut::from_row_major_slice_mut(scores, rows.len(), width),
-                    Accum::Replace,
-                    MatRef::from_row_major_slice(values, rows.len(), columns),
-                    MatRef::from_row_major_slice(weights, columns, width),
-                    1.0,
-                    Par::Seq,
-                );
-                true
-            }
-            _ => kernels::products(self.x, rows.clone(), (coefficients, width, order), scores)
-                .is_some(),
+        let span = || rows.start * columns..rows.end * columns;
+        let mut make_room = |len: usize| {
+            alloc::reserve(buffer, len.saturating_sub(buffer.len()), "a block of rows")
+                .map(|()| buffer.resize(len, 0.0))
         };
+        match (self.by_product, self.x.values, coefficients) {
+            (true, Values::F64(values), Values::F64(weights)) => {
+                product(&values[span()], weights, width, scores);
+            }
+            (true, Values::F32(values), Values::F64(weights)) => {
+                make_room(span().len())?;
+                widen(&values[span()], buffer);
+                product(buffer, weights, width, scores);
+            }
+            (true, Values::F32(values), Values::F32(weights)) => {
+                make_room(scores.len())?;
+                let narrow = &mut bytemuck::cast_slice_mut(buffer)[..scores.len()];
+                product(&values[span()], weights, width, narrow);
+                widen(narrow, scores);
+            }
+            _ => {
+                let table = (coefficients, width, order);
+                return Ok(kernels::products(self.x, rows, table, scores).is_some());
+            }
+        }
+        Ok(true)
+    }
+
+    fn score(&self, rows: Range<usize>, scores: &mut [f64], buffer: &mut Vec<f64>) -> Result<()> {
+        let width = self.model.width();
+        let in_range = self.multiply(rows.clone(), scores, buffer)?;
         if let Some(offsets) = self.offsets {
             let offsets = &offsets[rows.start * width..];
             scores.iter_mut().zip(offsets).for_each(|(score, offset)| *score += offset);
@@ -261,4 +286,21 @@ impl Pass<'_> {
         }
         scores
     }
+}
+
+/// `scores = rows * weights`, all row-major, with `width` scores to a row.
+fn product<T: ComplexField + From<u8>>(rows: &[T], weights: &[T], width: usize, scores: &mut [T]) {
+    let (count, columns) = (scores.len() / width, weights.len() / width);
+    matmul(
+        MatMut::from_row_major_slice_mut(scores, count, width),
+        Accum::Replace,
+        MatRef::from_row_major_slice(rows, count, columns),
+        MatRef::from_row_major_slice(weights, columns, width),
+        T::from(1),
+        Par::Seq,
+    );
+}
+
+fn widen(narrow: &[f32], wide: &mut [f64]) {
+    wide.iter_mut().zip(narrow).for_each(|(wide, &narrow)| *wide = narrow.into());
 }

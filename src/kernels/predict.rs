@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use fearless_simd::{f64x4, prelude::*};
 
-use super::{math, vectorize};
+use super::{math, prefetch, vectorize};
 use crate::matrix::{Entries, Indices, Values, View};
 
 /// How the coefficients of several classes lie in memory.
@@ -18,6 +18,9 @@ pub enum Order {
     /// One class's features are side by side.
     ClassMajor,
 }
+
+/// How many entries ahead coefficients are requested; single ones are used up faster.
+const PREFETCH_DISTANCE: usize = 16;
 
 trait Float: Copy + Into<f64> {}
 impl Float for f32 {}
@@ -93,21 +96,43 @@ impl<W: Float> Table<'_, W> {
         rows: Range<usize>,
         scores: &mut [f64],
     ) -> Option<()> {
-        let entries = |row: usize| {
-            let span = starts.get(row)..starts.get(row + 1);
+        let span = |row: usize| starts.get(row)..starts.get(row + 1);
+        let entries = |span: Range<usize>| {
             let columns = columns.get(span.clone())?.iter().map(|&column| column.into() as usize);
             Some(columns.zip(values.get(span)?.iter().copied()))
         };
         if self.width == 1 {
             for (row, score) in rows.zip(scores) {
-                *score = gathered_dot(entries(row)?, self.weights)?;
+                let mut position = starts.get(row);
+                let entries = entries(span(row))?.inspect(|_| {
+                    self.prefetch(columns.get(position + 4 * PREFETCH_DISTANCE), 1);
+                    position += 1;
+                });
+                *score = gathered_dot(entries, self.weights)?;
             }
         } else {
             for (row, scores) in rows.zip(scores.chunks_exact_mut(self.width)) {
-                self.row(entries(row)?, scores)?;
+                let entries = entries(span(row))?;
+                if self.order == Order::FeatureMajor {
+                    for position in span(row) {
+                        self.prefetch(columns.get(position + PREFETCH_DISTANCE), self.width);
+                    }
+                }
+                self.row(entries, scores)?;
             }
         }
         Some(())
+    }
+
+    /// Starts loading a coming column's coefficients, or the first lines of many.
+    #[inline(always)]
+    fn prefetch<I: Copy + Into<u64>>(&self, column: Option<&I>, width: usize) {
+        let Some(&column) = column else { return };
+        let first =
+            self.weights.as_ptr().wrapping_add((column.into() as usize).wrapping_mul(width));
+        for class in (0..width.min(64)).step_by(64 / size_of::<W>()) {
+            prefetch(first.wrapping_add(class));
+        }
     }
 
     #[inline(always)]

@@ -43,7 +43,7 @@ def test_scores_and_probabilities_match_numpy(width, rows):
         scores = X.astype(float) @ weights.astype(float).T + intercept
         per_class = np.hstack([0 * scores, scores]) if width == 1 else scores
         dtype = np.result_type(x_type, coef_type)
-        close = {"rtol": 1e-6 if dtype == np.float32 else 1e-12, "atol": 1e-13}
+        close = dict.fromkeys(("rtol", "atol"), 5e-6 if dtype == np.float32 else 1e-13)
         X = container(X)
         assert estimator.predict_proba(X).dtype == dtype
         assert_allclose(
