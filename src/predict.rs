@@ -93,7 +93,8 @@ impl Model<'_> {
         x.check_shape()?;
         let width = self.width();
         ensure!(
-            width.min(x.columns) > 0 && x.columns.checked_mul(width) == Some(self.coefficients.len()),
+            width.min(x.columns) > 0
+                && x.columns.checked_mul(width) == Some(self.coefficients.len()),
             "{} coefficients do not fit {} columns and {width} intercepts",
             self.coefficients.len(),
             x.columns

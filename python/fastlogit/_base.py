@@ -6,6 +6,7 @@ estimator, in one step (`_adopt`). So a fit that fails or is interrupted leaves 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -31,7 +32,7 @@ from fastlogit._parameters import (
 )
 from fastlogit._predictor import Predictor, read_threshold
 from fastlogit._report import Report
-from fastlogit._solve import Solution, Solver
+from fastlogit._solve import Curvature, Solution, Solver
 from fastlogit._warn import warn
 from fastlogit._weights import Floats, prior_shift, read_base_rates
 
@@ -63,7 +64,7 @@ class BaseLogistic(Predictor, ClassifierMixin, BaseEstimator):
     # These defaults serve an estimator that was given `coef_` and `intercept_` without a fit.
     _fitted_link: str | None = None
     _prior_shift: Floats | float = 0.0  # what `restore_priors` added to the intercepts
-    _weight_seen: Floats | None = None
+    _curvature: Sequence[Curvature | None] = ()  # of a fit, until `partial_fit` takes it over
     _class_totals: Floats | None = None
     _sgd_state: NDArray[np.float32] | None = None
 
@@ -223,7 +224,7 @@ class BaseLogistic(Predictor, ClassifierMixin, BaseEstimator):
         self._replace_fit(
             self._model_attributes(schema, solution.table, solution.totals)
             | report_attributes(solution.report)
-            | {"_weight_seen": solution.weight, "_class_totals": solution.totals, **more}
+            | {"_curvature": solution.curvature, "_class_totals": solution.totals, **more}
         )
 
     def _replace_fit(self, attributes: dict[str, Any]) -> None:

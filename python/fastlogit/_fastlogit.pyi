@@ -97,6 +97,8 @@ class Settings:
 #   iterations, passes, seconds, threads
 #   history       a list of (seconds, passes, objective, gap), one for each measured iterate
 #   separating    the columns that separate the classes, where they are known
+#   curvature     after a fit: (the columns in use or None for all, the Hessian's diagonal there
+#                 and at the intercepts, as flat float32)
 _Report: TypeAlias = dict[str, Any]
 
 def fit(
@@ -124,12 +126,11 @@ def learn(
     coefficients: NDArray[Any],
     intercepts: _Floats,
     state: NDArray[np.float32],
-    seen: float,
 ) -> _Report:
     """One sweep of SGD that updates its arrays in place, or raises and leaves them alone.
 
     `coefficients` is C-ordered (columns, width), float32 or float64. `state` starts as zeros of
-    shape (columns + 1, width, 2). `seen` is the total weight of the rows learned before.
+    shape (columns + 1, width, 2). To go on from a fit, `state[..., 0]` starts as its curvature.
     """
 
 # Text. Rows come as SciPy's (data, indices, indptr), sorted and summed. `single` asks for float32.

@@ -77,7 +77,9 @@ def learn(estimator: BaseLogistic, data: TrainingData, solver: Solver) -> None:
     stack = coef[:, :, None] if schema.is_split else coef.T[None]
     intercepts = (intercept.astype(np.float64) - estimator._prior_shift).reshape(count, width)
     state = _carried(estimator._sgd_state, (count, schema.columns + 1, width, 2), np.float32)
-    seen = _carried(estimator._weight_seen, (count,), np.float64).copy()
+    for problem_state, curvature in zip(state, estimator._curvature, strict=False):
+        if curvature is not None:
+            _resume(problem_state, *curvature)
     totals = _carried(estimator._class_totals, (count, 2, max(width, 2)), np.float64).copy()
 
     reports = []
@@ -87,10 +89,9 @@ def learn(estimator: BaseLogistic, data: TrainingData, solver: Solver) -> None:
                 continue
             problem = task.problem(solver.intercept)
             fields = _fastlogit.learn(
-                problem, solver.penalty, solver.settings, stack[k], intercepts[k], state[k], seen[k]
+                problem, solver.penalty, solver.settings, stack[k], intercepts[k], state[k]
             )
             reports.append(Report.from_dict(fields, solver.scale))
-            seen[k] += task.total_weight
             if solver.keeps_totals:
                 totals[k] += task.totals
     if not reports:
@@ -111,7 +112,7 @@ def learn(estimator: BaseLogistic, data: TrainingData, solver: Solver) -> None:
         _needs_offset=estimator._needs_offset or schema.has_offset,
         _prior_shift=shift,
         _sgd_state=state,
-        _weight_seen=seen,
+        _curvature=(),
         _class_totals=totals,
     )
 
@@ -121,6 +122,13 @@ def _carried(array: NDArray[Any] | None, shape: tuple[int, ...], dtype: type) ->
     if array is None or array.shape != shape:
         return np.zeros(shape, dtype)
     return np.require(array, dtype, ["C", "A", "W"])
+
+
+def _resume(state: NDArray[Any], used: NDArray[Any] | None, diagonal: NDArray[Any]) -> None:
+    """Makes each coefficient as stiff as the rows of the fit left it, if the shape still holds."""
+    columns = np.arange(len(state)) if used is None else np.append(used, len(state) - 1)
+    if diagonal.size == len(columns) * state.shape[1] and columns.max() < len(state):
+        state[columns, :, 0] = diagonal.reshape(len(columns), -1)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -22,6 +22,9 @@ from fastlogit._weights import Floats
 # Problems that are fitted side by side hold labels and weights for at most this many rows in all.
 _GROUP_ROWS = 1 << 25
 
+# The columns in use (None for all), and the Hessian's diagonal there and at the intercepts.
+Curvature = tuple[Ids | None, NDArray[np.float32]]
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -29,7 +32,7 @@ class Solution:
 
     table: NDArray[Any]  # (columns + 1, width), with the intercepts in the last row
     report: Report
-    weight: Floats  # the total weight of each problem
+    curvature: Sequence[Curvature | None]  # for each problem
     totals: Floats | None = None  # as `prior_shift` takes them, if they were asked for
 
 
@@ -66,7 +69,7 @@ class Solver:
         )
         totals = task.totals[None] if self.keeps_totals else None
         report = Report.from_dict(fields, self.scale)
-        return Solution(table, report, np.array([task.total_weight]), totals)
+        return Solution(table, report, [fields["curvature"]], totals)
 
     def _progress(self, monitor: Monitor | None) -> tuple[Callable[..., bool] | None, bool]:
         if monitor is None:
@@ -87,14 +90,14 @@ class Solver:
         began, width = time.perf_counter(), data.schema.width
         threads = _fastlogit.allowed_threads(self.n_jobs)
         table = np.zeros((data.schema.columns + 1, width), order="F")
-        weight, totals = np.zeros(width), np.zeros((width, 2, 2))
+        totals = np.zeros((width, 2, 2))
+        curvature: list[Curvature | None] = [None] * width
         reports: dict[int, Report] = {}
         size = max(threads, _GROUP_ROWS // max(data.labels.rows, len(table)))
         numbered = enumerate(tasks)
         while group := list(islice(numbered, size)):
             problems = {}
             for k, task in group:
-                weight[k] = task.total_weight
                 if self.keeps_totals or data.labels.ids is None or task.rows is not None:
                     totals[k] = task.totals
                 if totals[k].any() and not totals[k, 1].all():
@@ -105,12 +108,13 @@ class Solver:
             fits = _fastlogit.fit_each(list(problems.values()), self.penalty, self.settings, starts)
             for k, (column, fields) in zip(problems, fits, strict=True):
                 table[:, k], reports[k] = column[:, 0], Report.from_dict(fields, self.scale)
+                curvature[k] = fields["curvature"]
             if monitor is not None:
                 done = reports.values()
                 monitor.show(len(done), sum(r.objective for r in done), max(r.gap for r in done))
         ordered = [reports[k] for k in range(width)]
         report = Report.combine(ordered, time.perf_counter() - began, min(threads, width))
-        return Solution(table, report, weight, totals if self.keeps_totals else None)
+        return Solution(table, report, curvature, totals if self.keeps_totals else None)
 
     def _constant(self, totals: Floats) -> tuple[float, Report]:
         """A label that never varies has no optimum; it gets the odds of half a row against all."""

@@ -1,12 +1,22 @@
 //! The hot loops, with SIMD chosen at run time. All of the crate's `unsafe` is here.
 #![allow(unsafe_code)]
 
+pub mod gather;
+pub mod gram;
+pub mod linalg;
 pub mod math;
 mod memory;
-pub(crate) mod predict;
-pub(crate) mod simd;
-pub(crate) mod text;
+pub mod predict;
+pub mod rows;
+pub mod scan;
+pub mod scatter;
+pub mod simd;
+pub mod table;
+pub mod text;
+pub mod vector;
 
 pub use memory::{advise_huge_pages, prefetch};
+pub(crate) use rows::with_rows;
+pub use rows::{Real, Rows};
 pub(crate) use simd::vectorize;
 pub use simd::{SimdLevel, simd_level};

@@ -2,8 +2,10 @@
 
 mod arrays;
 mod call;
+mod fit;
 mod hashing;
 mod predict;
+mod problem;
 mod rows;
 mod svmlight;
 
@@ -13,6 +15,8 @@ use pyo3::prelude::*;
 fn _fastlogit(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     call::register(module)?;
+    problem::register(module)?;
+    fit::register(module)?;
     predict::register(module)?;
     hashing::register(module)?;
     svmlight::register(module)?;

@@ -1,0 +1,152 @@
+//! Reading one row at a time, whatever the container.
+
+use super::prefetch;
+use crate::matrix::Indices;
+
+/// A stored value.
+pub trait Real: Copy + Default + Send + Sync + Into<f64> {
+    /// The value in single precision.
+    fn narrow(self) -> f32;
+
+    /// The nearest value of this type.
+    fn from_f64(value: f64) -> Self;
+}
+
+impl Real for f32 {
+    #[inline(always)]
+    fn narrow(self) -> f32 {
+        self
+    }
+
+    #[inline(always)]
+    fn from_f64(value: f64) -> Self {
+        value as f32
+    }
+}
+
+impl Real for f64 {
+    #[inline(always)]
+    fn narrow(self) -> f32 {
+        self as f32
+    }
+
+    #[inline(always)]
+    fn from_f64(value: f64) -> Self {
+        value
+    }
+}
+
+/// The rows of a matrix of one concrete type.
+pub trait Rows: Copy {
+    /// The type of the stored values.
+    type Value: Real;
+
+    /// The `(column, value)` pairs of a row.
+    fn entries(self, row: u32) -> impl ExactSizeIterator<Item = (usize, Self::Value)>;
+
+    /// Starts loading the head of a row that will be needed soon.
+    fn prefetch(self, row: u32);
+}
+
+/// The hardware follows a long row by itself once it has seen this much of it.
+const PREFETCH_BYTES: usize = 512;
+
+#[inline(always)]
+fn prefetch_head<T>(array: &[T], from: usize, len: usize) {
+    let head = array.as_ptr().wrapping_add(from).cast::<u8>();
+    let bytes = (len * size_of::<T>()).min(PREFETCH_BYTES);
+    let mut offset = 0;
+    while offset < bytes + 63 {
+        prefetch(head.wrapping_add(offset));
+        offset += 64;
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Sparse<'a, V, I> {
+    pub starts: Indices<'a>,
+    pub columns: &'a [I],
+    pub values: &'a [V],
+}
+
+impl<V: Real, I: Copy + Into<u64>> Rows for Sparse<'_, V, I> {
+    type Value = V;
+
+    #[inline(always)]
+    fn entries(self, row: u32) -> impl ExactSizeIterator<Item = (usize, V)> {
+        let span = self.starts.get(row as usize)..self.starts.get(row as usize + 1);
+        let columns = self.columns[span.clone()].iter().map(|&column| column.into() as usize);
+        columns.zip(self.values[span].iter().copied())
+    }
+
+    #[inline(always)]
+    fn prefetch(self, row: u32) {
+        let from = self.starts.get(row as usize);
+        let len = self.starts.get(row as usize + 1) - from;
+        prefetch_head(self.columns, from, len);
+        prefetch_head(self.values, from, len);
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Dense<'a, V> {
+    pub columns: usize,
+    pub values: &'a [V],
+}
+
+impl<'a, V> Dense<'a, V> {
+    #[inline(always)]
+    pub fn row(&self, row: u32) -> &'a [V] {
+        &self.values[row as usize * self.columns..][..self.columns]
+    }
+}
+
+impl<V: Real> Rows for Dense<'_, V> {
+    type Value = V;
+
+    #[inline(always)]
+    fn entries(self, row: u32) -> impl ExactSizeIterator<Item = (usize, V)> {
+        self.row(row).iter().copied().enumerate()
+    }
+
+    #[inline(always)]
+    fn prefetch(self, row: u32) {
+        prefetch_head(self.values, row as usize * self.columns, self.columns);
+    }
+}
+
+/// `with_rows!(view, rows => body)` runs `body` with `rows` as the view's concrete [`Rows`].
+/// A second arm, `dense => body`, gives dense matrices a body of their own.
+macro_rules! with_rows {
+    ($view:expr, $rows:ident => $body:expr) => {
+        $crate::kernels::with_rows!($view, $rows => $body, $rows => $body)
+    };
+    ($view:expr, $sparse:ident => $sparse_body:expr, $dense:ident => $dense_body:expr) => {{
+        use $crate::kernels::rows::{Dense, Sparse};
+        use $crate::matrix::{Entries, Indices, Values, View};
+        let view: &View = $view;
+        macro_rules! by_layout {
+            ($values:expr) => {
+                match view.entries {
+                    Entries::Dense => {
+                        let $dense = Dense { columns: view.columns, values: $values };
+                        $dense_body
+                    }
+                    Entries::Sparse { starts, columns: Indices::U32(columns) } => {
+                        let $sparse = Sparse { starts, columns, values: $values };
+                        $sparse_body
+                    }
+                    Entries::Sparse { starts, columns: Indices::U64(columns) } => {
+                        let $sparse = Sparse { starts, columns, values: $values };
+                        $sparse_body
+                    }
+                }
+            };
+        }
+        match view.values {
+            Values::F32(values) => by_layout!(values),
+            Values::F64(values) => by_layout!(values),
+        }
+    }};
+}
+pub(crate) use with_rows;

@@ -1,0 +1,54 @@
+//! Dot products and their kin. Call them from inside `vectorize!`.
+
+use fearless_simd::{f64x4, prelude::*};
+
+use super::Real;
+
+/// The `f64` lanes in a vector. Classes are padded to a multiple of this in batch passes.
+pub const LANES: usize = 4;
+
+/// Four values as one vector.
+#[inline(always)]
+pub fn load<S: Simd, V: Real>(simd: S, values: &[V; LANES]) -> f64x4<S> {
+    let [a, b, c, d] = *values;
+    f64x4::load_array(simd, [a.into(), b.into(), c.into(), d.into()])
+}
+
+/// `a . b`
+#[inline(always)]
+pub fn dot<S: Simd, V: Real>(simd: S, a: &[V], b: &[f64]) -> f64 {
+    let ((a, a_tail), (b, b_tail)) = (a.as_chunks::<LANES>(), b[..a.len()].as_chunks::<LANES>());
+    let ((a_runs, a), (b_runs, b)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
+    let mut sums = [f64x4::splat(simd, 0.0); 4];
+    for (a, b) in a_runs.iter().zip(b_runs) {
+        for part in 0..4 {
+            sums[part] = load(simd, &a[part]).mul_add(load(simd, &b[part]), sums[part]);
+        }
+    }
+    let mut sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    for (a, b) in a.iter().zip(b) {
+        sum = load(simd, a).mul_add(load(simd, b), sum);
+    }
+    a_tail.iter().zip(b_tail).fold(sum.reduce_sum(), |sum, (&a, b)| sum + a.into() * b)
+}
+
+/// `target += scale * source`, for whole vectors.
+#[inline(always)]
+pub fn add_lanes<S: Simd>(
+    simd: S,
+    target: &mut [[f64; LANES]],
+    scale: f64,
+    source: &[[f64; LANES]],
+) {
+    for (target, source) in target.iter_mut().zip(source) {
+        load(simd, source).mul_add(scale, load(simd, target)).store_array(target);
+    }
+}
+
+/// `target += scale * source`
+#[inline(always)]
+pub fn add_scaled(target: &mut [f64], scale: f64, source: &[f64]) {
+    for (target, source) in target.iter_mut().zip(source) {
+        *target += scale * source;
+    }
+}

@@ -1,0 +1,152 @@
+//! One row's step in the stochastic methods, in single precision.
+//!
+//! Each row remembers a slope: its probabilities less its label. A visit moves that slope towards
+//! the one at the current scores, but only as far as is right once the scores have answered the
+//! move: they fall by `reach` for each unit of weighted slope. The loss's curvature on the way is
+//! bounded from above, so the step never overshoots, however heavy or long the row.
+
+use fearless_simd::{f32x8, prelude::*};
+
+use crate::kernels::math::{exp_f32, ln_f32};
+use crate::kernels::table::LANES;
+
+/// Sums over the rows visited, one to a lane.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tally {
+    /// How far the remembered slopes were from the true ones, in units of the objective.
+    pub distance: [f32; LANES],
+    pub curvature: [f32; LANES],
+}
+
+/// A batch of rows. The first three have one value to a row; the others a row's padded width.
+pub(crate) struct Visit<'a> {
+    pub labels: &'a [u32],
+    pub weights: &'a [f32],
+    pub reach: &'a [f32; LANES],
+    /// The scores, which become the weighted changes of the slopes.
+    pub scores: &'a mut [f32],
+    pub slopes: &'a mut [f32],
+}
+
+#[inline(always)]
+fn load<S: Simd>(simd: S, values: &[f32]) -> f32x8<S> {
+    f32x8::from_slice(simd, &values[..LANES])
+}
+
+/// Steps the first `rows` rows of a sigmoid batch, one to a lane.
+#[inline(always)]
+pub(crate) fn sigmoid<S: Simd>(simd: S, visit: Visit, rows: usize, tally: &mut Tally) {
+    let zero = f32x8::splat(simd, 0.0);
+    let live = load(simd, &[0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]).simd_lt(rows as f32);
+    let labels = fearless_simd::u32x8::from_slice(simd, &visit.labels[..LANES]).cast_signed();
+    let sign = labels.to_float::<f32x8<S>>().mul_add(-2.0, 1.0);
+    let (weight, slope) = (live.select(load(simd, visit.weights), zero), load(simd, visit.slopes));
+    let against = sign * live.select(load(simd, visit.scores), zero);
+    let odds = exp_f32(simd, -against.abs());
+    // The probability of the wrong class, now and as remembered.
+    let (wrong, remembered) =
+        (against.simd_gt(0.0).select(zero + 1.0, odds) / (odds + 1.0), sign * slope);
+    let steepest = wrong.min(remembered).max(0.5).min(wrong.max(remembered));
+    let curvature = (steepest * (-steepest + 1.0)).max(steepest * 1e-6);
+    let change =
+        sign * (wrong - remembered) / (load(simd, visit.reach) * weight).mul_add(curvature, 1.0);
+    live.select(slope + change, slope).store_slice(&mut visit.slopes[..LANES]);
+    (weight * change).store_slice(&mut visit.scores[..LANES]);
+    let distance = (wrong - remembered) * (wrong - remembered) / (curvature + curvature);
+    distance.mul_add(weight, load(simd, &tally.distance)).store_array(&mut tally.distance);
+    (wrong * (-wrong + 1.0))
+        .mul_add(weight, load(simd, &tally.curvature))
+        .store_array(&mut tally.curvature);
+}
+
+/// Steps the softmax row `slot`. Its scores are far below zero in the padding.
+#[inline(always)]
+pub(crate) fn softmax<S: Simd>(
+    simd: S,
+    visit: &mut Visit,
+    slot: usize,
+    lanes: usize,
+    dampers: &mut [[f32; LANES]],
+    tally: &mut Tally,
+) {
+    let (zero, one) = (f32x8::splat(simd, 0.0), f32x8::splat(simd, 1.0));
+    let (label, weight) = (visit.labels[slot] as f32, visit.weights[slot]);
+    let reach = visit.reach[slot] * weight;
+    let scores = visit.scores[slot * lanes..][..lanes].as_chunks_mut::<LANES>().0;
+    let slopes = visit.slopes[slot * lanes..][..lanes].as_chunks_mut::<LANES>().0;
+    let mut highest = load(simd, &scores[0]);
+    for scores in scores.iter() {
+        highest = highest.max(load(simd, scores));
+    }
+    let (highest, mut total) = (highest.reduce_max(), zero);
+    for scores in scores.iter_mut() {
+        let values = load(simd, scores);
+        let odds = values.simd_gt(-1e30).select(exp_f32(simd, values - highest), zero);
+        total += odds;
+        odds.store_array(scores);
+    }
+    let scale = 1.0 / total.reduce_sum();
+    // With `c` the larger of each class's two probabilities, the curvature is taken to be
+    // `diag(c) - c c' / sum(c)`. Solving for the change leaves one unknown, `level`.
+    let mut class = load(simd, &[0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
+    let (mut moved, mut damped, mut distance, mut curvature) = (zero, zero, zero, zero);
+    for ((scores, slopes), dampers) in scores.iter_mut().zip(slopes.iter()).zip(dampers.iter_mut())
+    {
+        let (own, probability) =
+            (class.simd_eq(label).select(one, zero), load(simd, scores) * scale);
+        let (slope, lag) = (load(simd, slopes), probability - own - load(simd, slopes));
+        let larger = probability.max(slope + own);
+        let kept = one / larger.mul_add(reach, 1.0);
+        moved += lag * kept;
+        damped += larger * kept;
+        distance = (lag * lag).mul_add((larger + 1e-20).approximate_recip(), distance);
+        curvature = probability.mul_add(one - probability, curvature);
+        (lag * kept).store_array(scores);
+        (larger * kept).store_array(dampers);
+        class += LANES as f32;
+    }
+    let level = -moved.reduce_sum() / damped.reduce_sum();
+    for ((scores, slopes), dampers) in scores.iter_mut().zip(slopes).zip(dampers.iter()) {
+        let change = load(simd, dampers).mul_add(level, load(simd, scores));
+        (load(simd, slopes) + change).store_array(slopes);
+        (change * weight).store_array(scores);
+    }
+    distance.mul_add(0.5 * weight, load(simd, &tally.distance)).store_array(&mut tally.distance);
+    curvature.mul_add(weight, load(simd, &tally.curvature)).store_array(&mut tally.curvature);
+}
+
+#[inline(always)]
+fn plogp<S: Simd>(simd: S, probability: f32x8<S>) -> f32x8<S> {
+    probability.abs() * ln_f32(simd, probability.abs().max(1e-30))
+}
+
+/// The weighted entropy of the rows' remembered probabilities, which is minus the conjugate of
+/// their loss. Sigmoid rows come padded to whole vectors.
+#[inline(always)]
+pub(crate) fn entropy<S: Simd>(
+    simd: S,
+    labels: &[u32],
+    weights: &[f32],
+    slopes: &[f32],
+    lanes: usize,
+) -> f64 {
+    let (zero, one) = (f32x8::splat(simd, 0.0), f32x8::splat(simd, 1.0));
+    let mut sum = zero;
+    if lanes == 1 {
+        for (slopes, weights) in slopes.chunks_exact(LANES).zip(weights.chunks_exact(LANES)) {
+            let wrong = load(simd, slopes).abs();
+            sum = (plogp(simd, wrong) + plogp(simd, one - wrong)).mul_add(load(simd, weights), sum);
+        }
+    } else {
+        for ((slopes, &label), &weight) in slopes.chunks_exact(lanes).zip(labels).zip(weights) {
+            let mut class = load(simd, &[0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
+            for slopes in slopes.chunks_exact(LANES) {
+                let probability =
+                    load(simd, slopes) + class.simd_eq(label as f32).select(one, zero);
+                sum = plogp(simd, probability).mul_add(weight, sum);
+                class += LANES as f32;
+            }
+        }
+    }
+    -f64::from(sum.reduce_sum())
+}

@@ -1,0 +1,117 @@
+//! What the columns of a matrix hold.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::{Entries, Indices, Matrix};
+use crate::Result;
+use crate::kernels::{Rows, with_rows};
+use crate::runtime::{Runtime, alloc, even_ranges};
+
+/// A value this many times its column's usual size can hide the other rows' curvature.
+const OUTLIER_RATIO: f64 = 1e3;
+
+/// A column with values far beyond its usual size, such as a sentinel of 999999999.
+#[derive(Clone, Copy, Debug)]
+pub struct Outlier {
+    /// The column.
+    pub column: usize,
+    /// Its largest magnitude.
+    pub largest: f64,
+    /// The size of its ordinary nonzero values.
+    pub usual: f64,
+}
+
+/// The binary exponent, which is enough to compare magnitudes.
+fn exponent(value: f64) -> i32 {
+    (value.abs().to_bits() >> 52) as i32 - 1023
+}
+
+impl Matrix<'_> {
+    /// The columns of a sparse matrix that have an entry, in order.
+    pub(crate) fn used_columns(&self, runtime: &Runtime) -> Result<Vec<u32>> {
+        const PURPOSE: &str = "finding the columns in use";
+        let view = self.view();
+        let used = alloc::collect((0..view.columns).map(|_| AtomicBool::new(false)), PURPOSE)?;
+        runtime.map_ranges(view.rows, self.row_length(), |rows| {
+            with_rows!(&view, matrix => for row in rows {
+                for (column, _) in matrix.entries(row as u32) {
+                    // Writing only once keeps the threads from fighting over cache lines.
+                    if !used[column].load(Relaxed) {
+                        used[column].store(true, Relaxed);
+                    }
+                }
+            });
+            Ok(())
+        })?;
+        alloc::collect(
+            (0..view.columns as u32).filter(|&column| used[column as usize].load(Relaxed)),
+            PURPOSE,
+        )
+    }
+
+    /// The sparse matrix with its [`Self::used_columns`] alone. Only the indices are copied.
+    pub(crate) fn renumbered(&self, used: &[u32], runtime: &Runtime) -> Result<Self> {
+        const PURPOSE: &str = "dropping the empty columns";
+        let mut numbers: Vec<u32> = alloc::zeros(self.columns(), PURPOSE)?;
+        for (number, &column) in used.iter().enumerate() {
+            numbers[column as usize] = number as u32;
+        }
+        let mut indices: Vec<u32> = alloc::zeros(self.stored(), PURPOSE)?;
+        if let Entries::Sparse { columns, .. } = self.view().entries {
+            runtime.map_pieces(&mut indices, 1, |first, indices| match columns {
+                Indices::U32(old) => indices
+                    .iter_mut()
+                    .zip(&old[first..])
+                    .for_each(|(new, &old)| *new = numbers[old as usize]),
+                Indices::U64(old) => indices
+                    .iter_mut()
+                    .zip(&old[first..])
+                    .for_each(|(new, &old)| *new = numbers[old as usize]),
+            })?;
+        }
+        let mut matrix = self.clone();
+        matrix.findings.renumbered = Some((used.len(), Arc::new(indices)));
+        Ok(matrix)
+    }
+
+    /// The columns that hold extreme values. Ordinary data is cleared by a small sample.
+    pub fn outliers(&self, runtime: &Runtime) -> Result<Vec<Outlier>> {
+        let view = self.view();
+        let sample =
+            (0..self.stored()).step_by((self.stored() / 1024) | 1).map(|at| view.values.get(at));
+        let mut sizes: Vec<i32> = sample.filter(|&value| value != 0.0).map(exponent).collect();
+        sizes.sort_unstable();
+        if sizes
+            .get(sizes.len() / 4)
+            .is_some_and(|&usual| self.largest() < OUTLIER_RATIO * 2f64.powi(usual))
+        {
+            return Ok(Vec::new());
+        }
+        let parts = runtime.threads_for(self.stored()).min(self.stored() / view.columns / 8).max(1);
+        let tallies = runtime.map(even_ranges(view.rows, parts), |rows| {
+            let mut tally: Vec<[f64; 3]> = alloc::zeros(view.columns, "finding extreme values")?;
+            with_rows!(&view, matrix => for row in rows {
+                for (column, value) in matrix.entries(row as u32) {
+                    let size = f64::from(value).abs();
+                    let [largest, exponents, count] = &mut tally[column];
+                    if size > 0.0 {
+                        *largest = if size > *largest { size } else { *largest };
+                        *exponents += f64::from(exponent(size));
+                        *count += 1.0;
+                    }
+                }
+            });
+            Ok(tally)
+        })?;
+        let outliers = (0..view.columns).filter_map(|column| {
+            let [largest, exponents, count] = tallies
+                .iter()
+                .map(|tally| tally[column])
+                .reduce(|a, b| [a[0].max(b[0]), a[1] + b[1], a[2] + b[2]])?;
+            let usual = (exponents / count).exp2();
+            (largest > OUTLIER_RATIO * usual).then_some(Outlier { column, largest, usual })
+        });
+        Ok(outliers.collect())
+    }
+}

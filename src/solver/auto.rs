@@ -1,0 +1,164 @@
+//! The course of a fit: where it starts, which method runs, and which takes over if that stalls.
+//! The choices depend on the problem and on progress, never on the clock.
+
+use super::curvature::{block_cost, is_narrow};
+use super::newton::{self, Inner};
+use super::session::{Outcome, Session, Task};
+use super::{Fit, Settings, Solver, StopReason, dual, lbfgs, saga, separation, sgd};
+use crate::Result;
+use crate::objective::{DataLoss, Objective, Outline, Problem};
+use crate::penalty::Penalty;
+use crate::runtime::alloc;
+
+/// Roughly what the likely method keeps for each coefficient.
+pub(super) fn bytes_per_coefficient(penalty: &Penalty, settings: &Settings) -> usize {
+    match settings.solver {
+        Solver::Auto if !penalty.has_l1() && !penalty.has_free_columns() => 100,
+        _ => 400,
+    }
+}
+
+/// Whether a Newton step takes a few milliseconds at most, so that all digits are nearly free.
+fn is_small(outline: &Outline) -> bool {
+    outline.work() <= 5e5 && block_cost(outline, outline.columns, true) <= 5e6
+}
+
+/// No coefficients, and the intercepts that are best for that.
+fn cold_start(task: Task) -> Result<Vec<f64>> {
+    let mut start = task.zeros()?;
+    let weights = &task.outline.class_weights;
+    if task.has_free_intercept() && weights.iter().all(|&weight| weight > 0.0) {
+        let first = task.outline.size() - task.outline.width();
+        match &mut start[first..] {
+            [intercept] => *intercept = weights[1].ln() - weights[0].ln(),
+            intercepts => intercepts
+                .iter_mut()
+                .zip(weights)
+                .for_each(|(intercept, weight)| *intercept = weight.ln()),
+        }
+    }
+    Ok(start)
+}
+
+/// A start from a fit to a sample of the rows, when they are so many that it lands close.
+fn start_from_sample(session: &Session) -> Result<Option<Vec<f64>>> {
+    const STRIDE: usize = 17;
+    let Task { objective, outline, penalty, runtime } = session.task;
+    let rarest =
+        outline.class_weights.iter().copied().fold(f64::INFINITY, f64::min) / outline.mean_weight();
+    let Some(problem) =
+        objective.problem().filter(|_| rarest > (STRIDE * 20 * (outline.columns + 10)) as f64)
+    else {
+        return Ok(None);
+    };
+    // Runs of rows are read faster than single ones.
+    let positions = (0..problem.count())
+        .step_by(8 * STRIDE)
+        .flat_map(|first| first..problem.count().min(first + 8));
+    let mut rows = alloc::with_capacity(problem.count() / STRIDE + 8, "a sample of the rows")?;
+    rows.extend(positions.map(|position| problem.row(position)));
+    let sample = DataLoss::new(Problem { rows: Some(&rows), ..*problem }, runtime)?;
+    if sample.outline().class_weights.contains(&0.0) {
+        return Ok(None);
+    }
+    let share = 1.0 / STRIDE as f64;
+    let penalty = Penalty {
+        strength: penalty.strength.scaled(share),
+        intercept: penalty.intercept.scaled(share),
+        factors: penalty.factors.clone(),
+    };
+    let settings = Settings { tol: 1e-3, max_iter: Some(12), ..*session.settings };
+    let mut inner =
+        Session::new(&sample, &penalty, &settings, None, runtime, std::time::Instant::now())?;
+    let start = cold_start(inner.task)?;
+    let (iterate, reason) = narrow(&mut inner, start, false)?;
+    Ok((reason == StopReason::Converged).then_some(iterate.coefficients))
+}
+
+/// Few columns: their whole Hessian, from a sample of the rows, guides every step.
+fn narrow(session: &mut Session, mut start: Vec<f64>, warm: bool) -> Result<Outcome> {
+    if !warm && let Some(closer) = start_from_sample(session)? {
+        start = closer;
+    }
+    session.task.centre(&mut start)?;
+    if session.task.penalty.has_l1() {
+        newton::run(session, start, Inner::Sampled, false)
+    } else {
+        lbfgs::run(session, start)
+    }
+}
+
+fn choose(session: &mut Session, mut start: Vec<f64>, warm: bool) -> Result<Outcome> {
+    let task = session.task;
+    if is_small(task.outline) {
+        return newton::run(session, start, Inner::Cholesky, true);
+    }
+    let force = super::knob("FORCE", 0.0);
+    if is_narrow(task.outline) && force == 0.0 {
+        return narrow(session, start, warm);
+    }
+    // The dual method needs some epochs to recover a warm start, which a tight cap would deny it.
+    let hurried = warm && session.settings.max_iter.is_some_and(|most| most < 50);
+    if let Some(problem) =
+        task.objective.problem().filter(|_| !task.penalty.has_free_columns() && !hurried)
+    {
+        let (iterate, reason) = dual::run(session, problem, start)?;
+        if reason != StopReason::Stalled {
+            return Ok((iterate, reason));
+        }
+        start = iterate.coefficients;
+    }
+    lbfgs::run(session, start)
+}
+
+pub(super) fn run(mut session: Session, start: Option<&[f64]>) -> Result<Fit> {
+    let (task, solver, warm) = (session.task, session.settings.solver, start.is_some());
+    let mut start =
+        start.map_or_else(|| cold_start(task), |start| alloc::copy(start, "the coefficients"))?;
+    if !task.outline.intercept {
+        start[task.outline.size() - task.outline.width()..].fill(0.0);
+    }
+    task.centre(&mut start)?;
+    let rows = || {
+        task.objective.problem().ok_or_else(|| {
+            crate::Error::Invalid(
+                "saga and sgd need all rows in one process; use auto, lbfgs or newton".into(),
+            )
+        })
+    };
+    let (mut iterate, mut reason) = match solver {
+        Solver::Auto => choose(&mut session, start, warm),
+        Solver::Lbfgs => lbfgs::run(&mut session, start),
+        Solver::Saga => saga::run(&mut session, rows()?, start, warm),
+        Solver::Sgd => sgd::run(&mut session, rows()?, start, warm),
+        Solver::Newton => newton::run(&mut session, start, Inner::Either, false),
+        Solver::NewtonCg => newton::run(&mut session, start, Inner::ConjugateGradients, false),
+        Solver::NewtonCholesky => newton::run(&mut session, start, Inner::Cholesky, false),
+    }?;
+    if reason == StopReason::Stalled && solver != Solver::Sgd {
+        (iterate, reason) = newton::run(&mut session, iterate.coefficients, Inner::Either, false)?;
+    }
+    if task.penalty.has_free_columns()
+        && let Some(columns) = separation::find(&session, &iterate, reason)?
+    {
+        (session.report.separating, reason) = (columns, StopReason::Separation);
+    }
+    let (mut coefficients, mut report) = (iterate.coefficients, session.report.clone());
+    if task.outline.width() > 1 {
+        let first = task.outline.size() - task.outline.width();
+        task.strength(task.outline.columns).centre(&mut coefficients[first..]);
+    }
+    let now = session.measure(iterate.objective, 0.0);
+    (report.stop_reason, report.last) =
+        (reason, super::Measurement { gap: report.last.gap, ..now });
+    if let Some(last) = report.history.last_mut() {
+        *last = report.last;
+    }
+    let curvature = iterate.diagonal.iter().map(|&value| value.min(1e38) as f32);
+    Ok(Fit {
+        coefficients,
+        curvature: alloc::collect(curvature, "the curvature")?,
+        used: None,
+        report,
+    })
+}

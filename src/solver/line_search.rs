@@ -1,0 +1,101 @@
+//! The line search of the batch methods.
+
+use super::curvature::Curvature;
+use super::session::{Iterate, Session};
+use crate::Result;
+use crate::objective::Depth;
+
+/// The share of the predicted decrease that a step must deliver.
+const SUFFICIENT: f64 = 1e-4;
+/// Rounding in a long sum. Below it the objective cannot tell two points apart, but slopes can.
+const NOISE: f64 = 1e-13;
+const MOST_TRIALS: usize = 40;
+
+pub(super) struct Search<'a> {
+    pub from: &'a Iterate,
+    pub direction: &'a [f64],
+    /// For a direction that treats L1 as linear: coefficients stop at zero and cross no further,
+    /// and the intercepts make up for that by the means of this model.
+    pub orthant: Option<&'a Curvature>,
+    /// A full step is doubled while the slope keeps more than this share of its steepness.
+    pub extend_above: f64,
+    pub depth: Depth,
+}
+
+impl Search<'_> {
+    fn point(&self, session: &Session, length: f64) -> Result<Vec<f64>> {
+        let (task, from) = (session.task, &self.from.coefficients);
+        let unclipped = |index: usize| from[index] + length * self.direction[index];
+        let Some(model) = self.orthant.filter(|_| task.penalty.has_l1()) else {
+            return task.vector(|index, _| unclipped(index));
+        };
+        let mut point = task.vector(|index, strength| {
+            let side = if from[index] == 0.0 {
+                -self.from.subgradient(index, strength)
+            } else {
+                from[index]
+            };
+            if strength.l1 > 0.0 && unclipped(index) * side <= 0.0 { 0.0 } else { unclipped(index) }
+        })?;
+        let (width, last) = (task.outline.width(), task.outline.size() - task.outline.width());
+        for index in (0..last).filter(|&index| self.direction[index] != 0.0) {
+            if point[index] == 0.0 {
+                point[last + index % width] += model.means()[index / width] * unclipped(index);
+            }
+        }
+        Ok(point)
+    }
+
+    /// The change from `self.from` to `to` by the linear model of the smooth part at `at`.
+    fn linear_change(&self, session: &Session, to: &[f64], at: &Iterate) -> Result<f64> {
+        let from = &self.from.coefficients;
+        let [change] = session.task.sum(|index, strength| {
+            [at.gradient[index] * (to[index] - from[index])
+                + strength.l1 * (to[index].abs() - from[index].abs())]
+        })?;
+        Ok(change)
+    }
+
+    /// A better iterate, or none if this direction has none to offer.
+    pub fn run(&self, session: &Session) -> Result<Option<Iterate>> {
+        let (mut length, mut best): (f64, Option<Iterate>) = (1.0, None);
+        for _ in 0..MOST_TRIALS {
+            let point = self.point(session, length)?;
+            let predicted = self.linear_change(session, &point, self.from)?;
+            if predicted >= 0.0 || !predicted.is_finite() {
+                if best.is_some() || predicted == 0.0 {
+                    break;
+                }
+                length *= if predicted.is_finite() { 0.25 } else { 1e-10 };
+                continue;
+            }
+            let trial = session.evaluate(point, self.depth)?;
+            let change = trial.objective - self.from.objective;
+            let at_end = self.linear_change(session, &trial.coefficients, &trial)?;
+            let lost_in_noise = change.abs() <= NOISE * self.from.objective;
+            let accepted = if lost_in_noise {
+                at_end < -0.9 * predicted
+            } else {
+                change <= SUFFICIENT * predicted
+            };
+            if best.as_ref().is_some_and(|best| !accepted || trial.objective > best.objective) {
+                break;
+            }
+            if accepted {
+                if length < 1.0
+                    || at_end >= self.extend_above * predicted
+                    || super::separation::is_complete(session.task, &trial)
+                {
+                    return Ok(Some(trial));
+                }
+                (length, best) = (2.0 * length, Some(trial));
+            } else if change > 1e3 * self.from.objective || change.is_nan() {
+                length *= 1e-3;
+            } else {
+                // The minimum of the parabola through what is known.
+                length *= (0.5 * predicted / (predicted - change)).clamp(0.1, 0.5);
+            }
+        }
+        Ok(best)
+    }
+}

@@ -1,0 +1,230 @@
+//! Newton's method (IRLS) with a line search. The step comes from a dense Hessian or from
+//! conjugate gradients. Under L1 it is proximal Newton on a working set of columns (Yuan, Ho and
+//! Lin, 2012), or conjugate gradients within an orthant once that set is too large to square.
+
+use super::StopReason;
+use super::curvature::{Curvature, LARGEST_BLOCK, best_columns, block_cost};
+use super::lbfgs::free_coefficients;
+use super::line_search::Search;
+use super::session::{Iterate, Outcome, Session, Task};
+use crate::Result;
+use crate::objective::Depth;
+use crate::runtime::alloc;
+
+/// The most coefficients that `newton-cholesky` takes: 2 GB for each copy of the Hessian.
+const LARGEST_HESSIAN: usize = 1 << 14;
+const MOST_PRODUCTS: usize = 1000;
+/// A step that promises less than this share of the objective only chases rounding.
+const POLISHED: f64 = 1e-26;
+
+/// Where the step comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Inner {
+    /// The exact Hessian, at any size that is allowed.
+    Cholesky,
+    /// The exact Hessian while it is affordable, and conjugate gradients otherwise.
+    Either,
+    /// Like `Either`, but the Hessian comes from a sample of the rows.
+    Sampled,
+    ConjugateGradients,
+}
+
+struct Step {
+    direction: Vec<f64>,
+    decrease: f64,
+    model: Curvature,
+    /// Whether the direction is the model's own minimum.
+    direct: bool,
+}
+
+/// The nonzero columns and the most promising others, and whether no other wants to move.
+fn working_set(task: Task, iterate: &Iterate) -> (Vec<u32>, bool) {
+    let (columns, width) = (task.outline.columns, task.outline.width());
+    if !task.penalty.has_l1() {
+        return ((0..columns as u32).collect(), true);
+    }
+    let promise = |column: usize| {
+        let strength = task.strength(column);
+        (column * width..(column + 1) * width).fold(0.0, |sum, index| {
+            match iterate.coefficients[index] {
+                0.0 if strength.l1 > 0.0 => {
+                    sum + iterate.subgradient(index, strength).powi(2)
+                        / (iterate.diagonal[index] + 1e-300)
+                }
+                _ => f64::INFINITY,
+            }
+        })
+    };
+    let nonzero = (0..columns).filter(|&column| promise(column) == f64::INFINITY).count();
+    let room = nonzero + (nonzero / 2).max(128 / width).max(8);
+    if room >= columns {
+        return ((0..columns as u32).collect(), true);
+    }
+    let set = best_columns(columns, room, promise);
+    let complete = set.len() < room;
+    (set, complete)
+}
+
+/// The columns for a dense Hessian, unless conjugate gradients should do the work.
+fn dense_columns(task: Task, iterate: &Iterate, inner: Inner) -> Result<Option<(Vec<u32>, bool)>> {
+    if inner == Inner::ConjugateGradients {
+        return Ok(None);
+    }
+    let set = working_set(task, iterate);
+    let size = (set.0.len() + 1) * task.outline.width();
+    if inner == Inner::Cholesky {
+        check_size(size)?;
+        return Ok(Some(set));
+    }
+    // Conjugate gradients take some tens of products for a step, and many more when it is hard.
+    let cost = block_cost(task.outline, set.0.len(), inner == Inner::Either);
+    Ok((size <= 2 * LARGEST_BLOCK && cost <= 200.0 * task.outline.work() + 1e8).then_some(set))
+}
+
+fn check_size(size: usize) -> Result<()> {
+    let purpose =
+        "the Hessian of solver=\"newton-cholesky\" (\"auto\" and \"newton-cg\" need none)";
+    if size > LARGEST_HESSIAN {
+        Err(alloc::shortage::<f64>(size.saturating_mul(size), purpose))
+    } else {
+        Ok(())
+    }
+}
+
+/// Solves for the step on the free coefficients, more exactly as the minimum nears.
+fn conjugate_gradients(
+    session: &Session,
+    iterate: &Iterate,
+    model: &mut Curvature,
+) -> Result<(Vec<f64>, f64)> {
+    let task = session.task;
+    let downhill = task.vector(|index, strength| -iterate.subgradient(index, strength))?;
+    let free = free_coefficients(task, iterate, &downhill);
+    let mut residual = alloc::copy(&downhill, "the solver's vectors")?;
+    let (mut step, mut direction) = (task.zeros()?, task.zeros()?);
+    let (mut decrease, mut last_size) = (0.0, f64::INFINITY);
+    // Under L1 the signs change from step to step, so long solves are wasted early on.
+    let most = if task.penalty.has_l1() { 10 + session.report.iterations } else { MOST_PRODUCTS };
+    for products in 1..=most.min(MOST_PRODUCTS) {
+        let mut scaled = alloc::copy(&residual, "the solver's vectors")?;
+        model.precondition(task, &mut scaled, &free)?;
+        let size = task.dot(&residual, &scaled)?;
+        if size <= POLISHED * iterate.objective || size.is_nan() {
+            break;
+        }
+        let previous = std::mem::replace(&mut last_size, size);
+        direction = task.vector(|index, _| scaled[index] + size / previous * direction[index])?;
+        session.count_pass();
+        let mut product = task.objective.product(&iterate.coefficients, &direction)?;
+        let curvature = task.update(&mut product, |index, strength, value| {
+            *value = if free(index) { *value + strength.l2 * direction[index] } else { 0.0 };
+            *value * direction[index]
+        })?;
+        // No direction can gain more than the whole objective, however flat it looks.
+        let length = size / curvature.max(size * size / (200.0 * iterate.objective));
+        step = task.vector(|index, _| step[index] + length * direction[index])?;
+        residual = task.vector(|index, _| residual[index] - length * product[index])?;
+        let gain = 0.5 * length * size;
+        decrease += gain;
+        // Nash's test (2000): stop once a product adds little to the model's decrease.
+        let forcing = (decrease / iterate.objective).powf(0.25).clamp(0.05, 0.5);
+        if products as f64 * gain <= forcing * decrease || decrease > iterate.objective {
+            break;
+        }
+    }
+    Ok((step, decrease))
+}
+
+fn find_step(session: &Session, iterate: &Iterate, inner: Inner) -> Result<Step> {
+    if let Some((columns, complete)) = dense_columns(session.task, iterate, inner)? {
+        let mut model = Curvature::new(session, iterate, Some(columns), inner != Inner::Sampled)?;
+        model.hold_the_rest(complete);
+        let (direction, decrease) = model.newton_step(session.task, iterate)?;
+        return Ok(Step { direction, decrease, model, direct: true });
+    }
+    let mut model = Curvature::affordable(session, iterate)?;
+    let (direction, decrease) = conjugate_gradients(session, iterate, &mut model)?;
+    Ok(Step { direction, decrease, model, direct: false })
+}
+
+/// With `polish`, goes on past the tolerance until rounding is all that is left.
+pub(super) fn run(
+    session: &mut Session,
+    start: Vec<f64>,
+    inner: Inner,
+    polish: bool,
+) -> Result<Outcome> {
+    let task = session.task;
+    if inner == Inner::Cholesky && !task.penalty.has_l1() {
+        check_size(task.outline.size())?;
+    }
+    session.evidence.forget_progress();
+    let mut iterate = session.evaluate(start, Depth::Coupling)?;
+    let (mut promised_before, mut kept): (f64, Option<Curvature>) = (f64::INFINITY, None);
+    loop {
+        let mut step = match kept.take() {
+            Some(mut model) => {
+                let (direction, decrease) = model.newton_step(task, &iterate)?;
+                Step { direction, decrease, model, direct: true }
+            }
+            None => find_step(session, &iterate, inner)?,
+        };
+        session.name_method(if step.direct { "newton-cholesky" } else { "newton-cg" });
+        let verdict = session.judge(&iterate, None, |session| {
+            if step.direct && step.model.is_complete() {
+                return session.estimate(&iterate, &step.model, &step.direction, step.decrease);
+            }
+            let by_step =
+                session.estimate(&iterate, &step.model, &step.direction, step.decrease)?;
+            let by_model = match step.direct {
+                true => Curvature::new(session, &iterate, None, false)?.estimate(session, &iterate),
+                false => step.model.estimate(session, &iterate),
+            };
+            Ok(by_step.max(by_model?))
+        })?;
+        let spent = step.decrease <= POLISHED * iterate.objective;
+        let polishing = polish
+            && verdict == Some(StopReason::Converged)
+            && session.limit().is_none()
+            && !spent
+            && step.decrease < 0.25 * promised_before;
+        if let Some(reason) = verdict.filter(|_| !polishing) {
+            return Ok((iterate, reason));
+        }
+        let orthant = (!step.direct).then_some(&step.model);
+        let search = Search {
+            from: &iterate,
+            direction: &step.direction,
+            orthant,
+            extend_above: 0.3,
+            depth: Depth::Coupling,
+        };
+        let stalled = session.evidence.is_slower_than(0.9, 100) || session.evidence.is_idle(10);
+        let Some(mut next) = (if stalled || spent { None } else { search.run(session)? }) else {
+            if session.evidence.remaining() > 0.0 && !stalled && verdict.is_none() {
+                // Nothing more to gain is progress worth knowing about: judge once more with it.
+                session.evidence.record(0.0);
+                continue;
+            }
+            return Ok((iterate, verdict.unwrap_or(StopReason::Stalled)));
+        };
+        if task.penalty.has_l1() && task.outline.width() > 1 && !step.direct {
+            task.centre(&mut next.coefficients)?;
+            next = session.evaluate(next.coefficients, Depth::Coupling)?;
+        }
+        session.evidence.record(iterate.objective - next.objective);
+        // So near the minimum the Hessian barely changes, and the same factor gains many digits.
+        if polishing
+            && step.direct
+            && step.model.is_complete()
+            && step.decrease < 1e-7 * iterate.objective
+            && !task.penalty.has_l1()
+        {
+            kept = Some(step.model);
+        }
+        (iterate, promised_before) = (next, step.decrease);
+        session.count_iteration(iterate.objective, step.decrease, &|| {
+            alloc::copy(&iterate.coefficients, "the coefficients")
+        })?;
+    }
+}

@@ -1,0 +1,252 @@
+//! The one stopping rule. A fit has converged when its objective is within `tol` of the minimum,
+//! by a duality gap or else by a conservative estimate, and no single coefficient is left behind.
+
+use super::curvature::Curvature;
+use super::session::{Iterate, Session, Task};
+use super::{GapKind, StopReason, separation};
+use crate::Result;
+use crate::matrix::Outlier;
+use crate::penalty::shrink;
+
+/// Estimates are multiplied by this. The Newton decrement is half of the truth on the loss's
+/// exponential tail, and so is a geometric extrapolation of progress that decays like `1 / t^2`.
+pub(super) const MARGIN: f64 = 3.0;
+
+/// What the fit so far says about the distance left.
+#[derive(Default)]
+pub(super) struct Evidence {
+    /// How much each iteration of the current method lowered the objective.
+    gains: Vec<f64>,
+    outliers: Option<Vec<Outlier>>,
+}
+
+/// A point `a` of the dual problem, which has a slope for each score.
+pub(super) struct DualPoint {
+    /// Minus the summed conjugate of the loss at `a`: the rows' entropies.
+    pub entropy: f64,
+    /// The summed conjugate of the penalty at `-X'a`.
+    pub conjugate: f64,
+    /// `X'a` for the intercepts, which would be zero if the point were feasible.
+    pub imbalance: Vec<f64>,
+}
+
+impl Evidence {
+    pub fn forget_progress(&mut self) {
+        self.gains.clear();
+    }
+
+    pub fn record(&mut self, gain: f64) {
+        self.gains.push(gain.max(0.0));
+    }
+
+    /// The gain of the latest iterations, and its ratio to that of as many before them.
+    fn trend(&self) -> Option<(f64, f64)> {
+        let window = self.gains.len().div_ceil(8).max(1);
+        let mut sums = self.gains.rchunks_exact(window).map(|gains| gains.iter().sum::<f64>());
+        let (latest, before) = (sums.next()?, sums.next()?);
+        Some((latest, if latest > 0.0 { latest / before } else { 0.0 }))
+    }
+
+    /// What further iterations would gain if the trend held.
+    pub fn remaining(&self) -> f64 {
+        self.trend().map_or(f64::INFINITY, |(latest, ratio)| {
+            let ratio = ratio.min(0.9);
+            latest * ratio / (1.0 - ratio)
+        })
+    }
+
+    /// Whether the last `patience` iterations gained nothing at all.
+    pub fn is_idle(&self, patience: usize) -> bool {
+        self.gains
+            .rchunks_exact(patience)
+            .next()
+            .is_some_and(|gains| gains.iter().all(|&gain| gain == 0.0))
+    }
+
+    /// Whether the last `patience` iterations gained more than `ratio` of what those before did.
+    pub fn is_slower_than(&self, ratio: f64, patience: usize) -> bool {
+        let mut sums = self.gains.rchunks_exact(patience).map(|gains| gains.iter().sum::<f64>());
+        sums.next().zip(sums.next()).is_some_and(|(latest, before)| latest >= ratio * before)
+    }
+}
+
+/// The conjugate of a penalty with `l2 > 0`.
+#[inline(always)]
+pub(super) fn conjugate(strength: crate::penalty::Strength, slope: f64) -> f64 {
+    0.5 * shrink(slope, strength.l1).powi(2) / strength.l2
+}
+
+impl Task<'_> {
+    /// Whether every column has an L2 penalty, without which dual points are seldom feasible.
+    pub fn has_duality_gap(&self) -> bool {
+        let intercept = self.strength(self.outline.columns);
+        self.penalty.strength.l2 > 0.0
+            && !self.penalty.has_free_columns()
+            && (intercept.l2 > 0.0 || intercept.is_zero())
+    }
+}
+
+impl Session<'_, '_> {
+    /// The excess over the minimum that `tol` allows.
+    pub fn allowance(&self, objective: f64) -> f64 {
+        let tol = self.settings.tol;
+        objective * tol / (1.0 + tol)
+    }
+
+    /// Applies the rule to an iterate with its diagonal, and records the gap. Returns why to stop.
+    ///
+    /// `estimate` gives the excess if the duality gap cannot; see [`Self::estimate`].
+    pub fn judge(
+        &mut self,
+        iterate: &Iterate,
+        dual: Option<DualPoint>,
+        estimate: impl FnOnce(&mut Self) -> Result<f64>,
+    ) -> Result<Option<StopReason>> {
+        let task = self.task;
+        let limit = 625.0 * self.settings.tol * task.outline.mean_weight();
+        let bounded = task.has_duality_gap();
+        // The gradient is a dual point too. Its gap is a sum of terms that are never negative.
+        let [behind, gap, spread] = task.sum(|index, strength| {
+            let (slope, weight, curvature) = (
+                iterate.subgradient(index, strength),
+                iterate.coefficients[index],
+                iterate.diagonal[index],
+            );
+            let settled = slope * slope <= limit * (curvature + strength.l2)
+                && (slope == 0.0 || curvature + strength.l2 > 0.0);
+            if strength.l2 == 0.0 {
+                return [f64::from(!settled), 0.0, 0.0];
+            }
+            let loss_slope = iterate.gradient[index] - strength.l2 * weight;
+            let gap = match strength.l1 {
+                0.0 => conjugate(strength, slope),
+                _ => {
+                    (strength.value(weight) + conjugate(strength, loss_slope) + loss_slope * weight)
+                        .max(0.0)
+                }
+            };
+            [f64::from(!settled), gap, curvature / strength.l2]
+        })?;
+        let mut excess = f64::INFINITY;
+        if bounded {
+            let first = task.outline.size() - task.outline.width();
+            excess = self.with_free_intercept(iterate, gap, &iterate.gradient[first..], spread);
+            if let Some(dual) = dual {
+                let at_intercepts: f64 = dual
+                    .imbalance
+                    .iter()
+                    .zip(&iterate.coefficients[first..])
+                    .map(|(a, b)| a * b)
+                    .sum();
+                let gap = iterate.objective - (dual.entropy - dual.conjugate + at_intercepts);
+                // Stochastic methods keep their dual point in single precision.
+                let gap = gap.abs() + 1e-6 * iterate.objective;
+                excess =
+                    excess.min(self.with_free_intercept(iterate, gap, &dual.imbalance, spread));
+            }
+        }
+        if super::knob("TRACE", 0.0) > 0.0 {
+            eprintln!(
+                "  judge f {:.8e} behind {behind} gap {:.2e} remaining {:.2e} at {:.3}",
+                iterate.objective,
+                excess / iterate.objective,
+                self.evidence.remaining() / iterate.objective,
+                self.measure(1.0, 1.0).seconds
+            );
+        }
+        let allowance = self.allowance(iterate.objective);
+        self.report.gap_kind = GapKind::Duality;
+        if excess > allowance || excess.is_nan() {
+            let estimate = estimate(self)?;
+            if super::knob("TRACE", 0.0) > 0.0 {
+                eprintln!("  estimate {:.2e}", estimate / iterate.objective);
+            }
+            if estimate < excess || !excess.is_finite() {
+                (excess, self.report.gap_kind) = (estimate, GapKind::Estimate);
+            }
+        }
+        self.report.last = self.measure(iterate.objective, excess);
+        Ok(if separation::is_complete(task, iterate) {
+            Some(StopReason::Separation)
+        } else if excess <= allowance && behind == 0.0 {
+            Some(StopReason::Converged)
+        } else {
+            self.limit()
+        })
+    }
+
+    /// Widens a gap that holds for the current intercepts to one for the best intercepts.
+    ///
+    /// That adds `imbalance . (b - b*)`. To second order `|b - b*| <= sqrt(2 excess V)`, with `V`
+    /// the intercept's entry in the inverse Hessian, and `V <= (1 + spread) / H_bb`.
+    fn with_free_intercept(
+        &self,
+        iterate: &Iterate,
+        gap: f64,
+        imbalance: &[f64],
+        spread: f64,
+    ) -> f64 {
+        if !self.task.has_free_intercept() {
+            return gap;
+        }
+        let curvatures = &iterate.diagonal[iterate.diagonal.len() - imbalance.len()..];
+        let total: f64 = curvatures.iter().sum();
+        let scaled = imbalance
+            .iter()
+            .zip(curvatures)
+            .map(|(slope, curvature)| slope * slope * (1.0 / curvature + spread / total));
+        let half = scaled.sum::<f64>() / 2.0;
+        (half.sqrt() + (half + gap).sqrt()).powi(2)
+    }
+
+    /// A conservative estimate of the excess from `step`, which gains `decrease` in the quadratic
+    /// model `curvature`. A model that covers only some columns' correlations can miss slow
+    /// directions, so the method's own progress must then agree.
+    pub fn estimate(
+        &mut self,
+        iterate: &Iterate,
+        curvature: &Curvature,
+        step: &[f64],
+        decrease: f64,
+    ) -> Result<f64> {
+        let (task, width) = (self.task, self.task.outline.width());
+        let mut excess = if curvature.is_complete() {
+            decrease
+        } else {
+            decrease.max(self.evidence.remaining())
+        };
+        if super::knob("TRACE", 0.0) > 0.0 {
+            eprintln!("  decrease {:.2e}", decrease / iterate.objective);
+        }
+        if MARGIN * excess <= self.allowance(iterate.objective) && self.evidence.outliers.is_none()
+        {
+            self.evidence.outliers = Some(task.objective.outliers()?);
+        }
+        // A few extreme rows can supply nearly all of a column's curvature and lose it within one
+        // step. Where the step moves them that far, count on the ordinary rows alone.
+        for outlier in self.evidence.outliers.iter().flatten() {
+            let strength = task.strength(outlier.column);
+            for index in outlier.column * width..(outlier.column + 1) * width {
+                if step[index].abs() * outlier.largest > 0.5 {
+                    let one_row = 0.01 * task.outline.mean_weight() * outlier.usual.powi(2);
+                    let ordinary = one_row
+                        .max(iterate.diagonal[index] * (outlier.usual / outlier.largest).powi(2));
+                    excess += 0.5 * iterate.subgradient(index, strength).powi(2)
+                        / (strength.l2 + ordinary);
+                }
+            }
+        }
+        Ok(MARGIN * excess)
+    }
+
+    /// [`Self::judge`] for a method that has no quadratic model of its own at this iterate.
+    pub fn judge_afresh(
+        &mut self,
+        iterate: &Iterate,
+        dual: Option<DualPoint>,
+    ) -> Result<Option<StopReason>> {
+        self.judge(iterate, dual, |session| {
+            Curvature::affordable(session, iterate)?.estimate(session, iterate)
+        })
+    }
+}
