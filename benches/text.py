@@ -2,7 +2,7 @@
 
     python benches/text.py [hashing] [containers] [single] [svmlight] [classifier]
 
-Every line also checks that both sides give the same result.
+Matrices and probabilities are also checked to be the same on both sides.
 """
 
 import bz2
@@ -24,6 +24,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from sklearn.feature_extraction import text as sklearn_text
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 ANALYSES = {
     "words": {},
@@ -149,8 +151,46 @@ def svmlight() -> None:
             )
 
 
+def kernel_snippets() -> tuple[list[str], np.ndarray]:
+    """Every 8 lines of the kernel's C files, shuffled: is this networking code?"""
+    texts, labels = [], []
+    for path, source in corpora.kernel_files(".c"):
+        lines = [line for line in source.splitlines() if line.strip()]
+        snippets = [" ".join(lines[start : start + 8]) for start in range(0, len(lines), 8)]
+        texts += snippets
+        labels += [path.startswith(("net/", "drivers/net/"))] * len(snippets)
+    order = np.random.default_rng(0).permutation(len(texts))
+    return [texts[row] for row in order], np.array(labels)[order]
+
+
+def classifier() -> None:
+    """Both sides run at their defaults, so scikit-learn's objective may be the worse one."""
+    texts, y = kernel_snippets()
+    ours = fastlogit.text.TextClassifier()
+    fast, _ = timed(lambda: ours.fit(texts, y))
+    features = make_pipeline(
+        sklearn_text.HashingVectorizer(norm=None, alternate_sign=False),
+        sklearn_text.TfidfTransformer(),
+    )
+    hashing_time, X = timed(lambda: features.fit_transform(texts))
+    solver_time, theirs = timed(lambda: LogisticRegression().fit(X, y))
+
+    def objective(model: Any) -> float:
+        scores = X @ model.coef_[0] + model.intercept_
+        return np.logaddexp(0, np.where(y, -scores, scores)).sum() + (model.coef_**2).sum() / 2
+
+    note = f"objectives {objective(theirs):.0f} and {objective(ours.classifier_):.0f}"
+    report(f"{len(texts):,} strings to a model", hashing_time + solver_time, fast, note)
+
+    pipeline, model, text = ours.to_sklearn(), ours.to_model(), texts[:1]
+    slow, expected = timed(lambda: pipeline.predict_proba(text))
+    fast, actual = timed(lambda: model.predict_proba(text))
+    np.testing.assert_allclose(actual, expected)
+    report("one string to its probability", slow, fast)
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (hashing, containers, single, svmlight)}
+    parts = {part.__name__: part for part in (hashing, containers, single, svmlight, classifier)}
     print(f"{'':46}{'scikit-learn':>15}{'fastlogit':>15}")
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -1,6 +1,7 @@
 """Text to sparse rows, without scikit-learn, so that a saved text model can use it too."""
 
 import re
+import reprlib
 import sys
 import unicodedata
 from collections.abc import Iterable
@@ -39,24 +40,25 @@ class Unsupported(ValueError):
     """The core does not implement these settings."""
 
 
-def _is_native(settings: Hashing) -> bool:
+def _check(settings: Hashing) -> None:
     shortest, longest = settings.ngram_range
-    return (
-        isinstance(settings.analyzer, str)
-        and settings.analyzer in _SEPARATORS
-        and settings.strip_accents in (None, "ascii", "unicode")
-        and settings.norm in (None, "l1", "l2")
-        and all(isinstance(n, Integral) for n in (shortest, longest, settings.n_features))
-        and 1 <= shortest <= longest < sys.maxsize
-        and 1 <= settings.n_features < 2**31
-        and all(isinstance(word, str) for word in settings.stop_words or ())
-    )
+    holds = {
+        "analyzer": settings.analyzer in _SEPARATORS,
+        "strip_accents": settings.strip_accents in (None, "ascii", "unicode"),
+        "norm": settings.norm in (None, "l1", "l2"),
+        "ngram_range": all(isinstance(n, Integral) for n in settings.ngram_range)
+        and 1 <= shortest <= longest < sys.maxsize,
+        "n_features": isinstance(settings.n_features, Integral) and 0 < settings.n_features < 2**31,
+        "stop_words": all(isinstance(word, str) for word in settings.stop_words or ()),
+    }
+    for name, valid in holds.items():
+        if not valid:
+            raise Unsupported(f"{name} cannot be {reprlib.repr(getattr(settings, name))}")
 
 
 @lru_cache(maxsize=64)
 def hasher_for(settings: Hashing) -> Hasher:
-    if not _is_native(settings):
-        raise Unsupported(f"these text settings are not valid: {settings}")
+    _check(settings)
     return Hasher(
         _alphabet(settings.analyzer, settings.lowercase, settings.strip_accents),
         ngram_range=settings.ngram_range,

@@ -23,10 +23,16 @@ FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _POSITIONS = (np.dtype(np.int64), np.dtype(np.int32))
 
 
+class CoreRows(tuple[Any, ...]):
+    """Parts that the core itself made, so that predicting on them needs no SciPy."""
+
+
 def read_matrix(X: Any) -> tuple[Parts, NDArray[Any] | None]:
     """`X` as (rows, columns, values, indices, indptr), and its column names if it has any."""
     names = None
     if type(X) is not np.ndarray:
+        if type(X) is CoreRows:
+            return X, None
         if is_sparse(X):
             return _sparse_parts(X), None
         if is_instance(X, "pandas", "DataFrame"):

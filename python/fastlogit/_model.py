@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from fastlogit._archive import Arrays, File, Header
 
 # A header's "kind", and the module and class whose `_from_contents` reads such a file.
-_KINDS = {"linear": ("fastlogit._model", "Model")}
+_KINDS = {"linear": ("fastlogit._model", "Model"), "text": ("fastlogit._text_model", "TextModel")}
 
 _LINKS = ("multinomial", "ovr", "multilabel")
 

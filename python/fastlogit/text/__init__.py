@@ -1,5 +1,7 @@
 """From raw text to features, and to a model."""
 
+from fastlogit._text_model import Explanation, TextModel
+from fastlogit.text._classifier import TextClassifier
 from fastlogit.text._vectorizer import HashingVectorizer
 
-__all__ = ["HashingVectorizer"]
+__all__ = ["Explanation", "HashingVectorizer", "TextClassifier", "TextModel"]

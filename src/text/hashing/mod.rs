@@ -227,8 +227,8 @@ impl Hasher {
             #[inline(always)]
             |run| {
                 let spans = run.spans();
-                unchecked += spans.len();
-                if unchecked > 10_000 {
+                unchecked += spans.len() * run.n;
+                if unchecked >= terms::RUN {
                     unchecked = 0;
                     runtime.check()?;
                 }

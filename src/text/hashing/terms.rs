@@ -9,8 +9,8 @@ use crate::error::ensure;
 use crate::kernels::text::{PADDING, space_bits};
 use crate::text::buffers::{lengthen, push};
 
-/// The most terms that are handed over at once.
-const RUN: usize = 1 << 14;
+/// About the most units, over all of its terms, in a run. Interruptions are noticed between runs.
+pub(super) const RUN: usize = 1 << 15;
 
 /// A document as units (words or characters), laid out so that every term is one span of bytes.
 #[derive(Default)]
@@ -26,7 +26,7 @@ pub(super) struct Terms {
 #[derive(Clone, Copy)]
 pub(super) struct Run<'a> {
     bounds: &'a [u32],
-    n: usize,
+    pub n: usize,
     gap: u32,
 }
 
@@ -139,7 +139,7 @@ impl Terms {
             for n in least..most.min(units) + 1 {
                 let mut rest = bounds;
                 while rest.len() > n {
-                    let count = (rest.len() - n).min(RUN);
+                    let count = (rest.len() - n).min(RUN >> n.ilog2()).max(1);
                     take(Run { bounds: &rest[..count + n], n, gap })?;
                     rest = &rest[count..];
                 }
