@@ -7,6 +7,7 @@ pub mod linalg;
 pub mod math;
 mod memory;
 pub mod predict;
+pub mod reserve;
 pub mod rows;
 pub mod scan;
 pub mod scatter;

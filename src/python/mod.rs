@@ -11,8 +11,14 @@ mod svmlight;
 
 use pyo3::prelude::*;
 
+use crate::kernels::reserve::ReserveAllocator;
+
+#[global_allocator]
+static ALLOCATOR: ReserveAllocator = ReserveAllocator;
+
 #[pymodule]
 fn _fastlogit(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    ReserveAllocator::prepare();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     call::register(module)?;
     problem::register(module)?;

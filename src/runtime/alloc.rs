@@ -4,6 +4,7 @@
 use bytemuck::Zeroable;
 
 use crate::kernels::advise_huge_pages;
+use crate::kernels::reserve::without_reserve;
 use crate::{Error, Result};
 
 /// The error for `len` values of `T` that cannot be had.
@@ -14,7 +15,8 @@ pub fn shortage<T>(len: usize, purpose: &'static str) -> Error {
 
 /// `len` zeros. Pages that are never written cost nothing.
 pub fn zeros<T: Zeroable>(len: usize, purpose: &'static str) -> Result<Vec<T>> {
-    let values = bytemuck::try_zeroed_vec(len).map_err(|()| shortage::<T>(len, purpose))?;
+    let values = without_reserve(|| bytemuck::try_zeroed_vec(len))
+        .map_err(|()| shortage::<T>(len, purpose))?;
     advise_huge_pages(&values);
     Ok(values)
 }
@@ -29,8 +31,10 @@ pub fn with_capacity<T>(len: usize, purpose: &'static str) -> Result<Vec<T>> {
 
 /// Makes room for `additional` more values.
 pub fn reserve<T>(values: &mut Vec<T>, additional: usize, purpose: &'static str) -> Result<()> {
-    values
-        .try_reserve(additional)
+    if values.capacity() - values.len() >= additional {
+        return Ok(());
+    }
+    without_reserve(|| values.try_reserve(additional))
         .map_err(|_| shortage::<T>(values.len().saturating_add(additional), purpose))
 }
 

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 pub use limits::{allowed_threads, set_thread_limit};
 pub use pool::release_threads;
 
+use crate::kernels::reserve::reserve_shortfall;
 use crate::{Error, Result};
 
 /// Waking a worker costs about as much as touching this many values.
@@ -73,8 +74,12 @@ impl Runtime {
         }
     }
 
-    /// Fails once the call has been interrupted. Cheap enough for every block of rows.
+    /// Fails once the call has been interrupted, or memory has all but run out. Cheap enough for
+    /// every block of rows.
     pub fn check(&self) -> Result<()> {
+        if let Some(bytes) = reserve_shortfall() {
+            return Err(alloc::shortage::<u8>(bytes, "working space"));
+        }
         let Some(interrupt) = &self.interrupt else {
             return Ok(());
         };
