@@ -205,9 +205,10 @@ class BaseLogistic(Predictor, ClassifierMixin, BaseEstimator):
     ) -> dict[str, Any]:
         """The attributes that predicting needs. `coef_` is a view of `table` where it can be."""
         shift = self._shift(schema, totals)
+        dtype = np.float64 if self.solver == "liblinear" else schema.dtype  # As in scikit-learn.
         attributes = {
-            "coef_": table[:-1].T.astype(schema.dtype, copy=False),
-            "intercept_": (table[-1] + shift).astype(schema.dtype),
+            "coef_": table[:-1].T.astype(dtype, copy=False),
+            "intercept_": (table[-1] + shift).astype(dtype),
             "classes_": schema.classes,
             "n_features_in_": schema.columns,
             "_fitted_link": schema.link,

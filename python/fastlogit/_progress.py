@@ -76,6 +76,7 @@ class Monitor:
         self._display, self._attributes = display, attributes
         self._arguments = {"estimator": estimator, **inputs}
         self._context = None
+        self._state: Callable[[], dict[str, Any]] | None = None
         if has_callbacks(estimator):
             self._context = estimator._init_callback_context(max_subtasks=None)
             self._context.call_on_fit_task_begin(**self._arguments)
@@ -94,9 +95,9 @@ class Monitor:
         if self._context is None:
             return False
         task = self._context.subcontext(task_name="iteration")
-        task.call_on_fit_task_begin(**self._arguments)
-        state = None if table is None else lambda: self._attributes(table)
-        return task.call_on_fit_task_end(**self._arguments, reconstruction_attributes=state)
+        task.call_on_fit_task_begin(**self._arguments, reconstruction_attributes=self._state)
+        self._state = None if table is None else lambda: self._attributes(table)
+        return task.call_on_fit_task_end(**self._arguments, reconstruction_attributes=self._state)
 
     def finish(self, table: Floats, totals: Floats | None, report: Report) -> None:
         self.show(len(report.per_class) or report.iterations, report.objective, report.gap)

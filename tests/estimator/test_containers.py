@@ -74,6 +74,7 @@ def test_float32_stays_float32(make_data, container):
     fitted = LogisticRegression().fit(narrow, y)
     assert fitted.coef_.dtype == fitted.intercept_.dtype == np.float32
     assert fitted.predict_proba(narrow).dtype == np.float32
+    assert LogisticRegression(solver="liblinear").fit(narrow, y).coef_.dtype == np.float64
     assert fitted.predict_proba(container(X)).dtype == np.float64
     assert_allclose(fitted.coef_, LogisticRegression().fit(X, y).coef_, atol=1e-4)
 

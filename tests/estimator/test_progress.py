@@ -46,8 +46,9 @@ class Recorder:
     def teardown(self, estimator, context):
         self.events.append("teardown")
 
-    def on_fit_task_begin(self, estimator, context):
+    def on_fit_task_begin(self, estimator, context, *, fitted_estimator):
         self.events.append(f"begin {context.task_name}")
+        self.begun_with = fitted_estimator
 
     def on_fit_task_end(self, estimator, context, *, X, y, fitted_estimator):
         self.events.append(f"end {context.task_name}")
@@ -64,6 +65,7 @@ def test_callbacks_see_each_iterate_and_can_stop_the_fit(make_data, solver):
     iterations = ["begin iteration", "end iteration"] * 2
     assert recorder.events == ["setup", "begin fit", *iterations, "end fit", "teardown"]
     assert recorder.losses[-1] == log_loss(y, estimator.predict_proba(X))
+    assert recorder.losses[0] == log_loss(y, recorder.begun_with.predict_proba(X))
     assert estimator.report_.stop_reason == "callback"
 
 
