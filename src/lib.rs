@@ -1,10 +1,12 @@
 //! Logistic regression for large sparse and dense data.
 
 pub mod error;
+pub mod inference;
 mod kernels;
 mod loss;
 pub mod matrix;
 pub mod objective;
+pub mod path;
 pub mod penalty;
 pub mod predict;
 pub mod runtime;

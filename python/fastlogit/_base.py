@@ -7,7 +7,7 @@ estimator, in one step (`_adopt`). So a fit that fails or is interrupted leaves 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse
@@ -35,6 +35,9 @@ from fastlogit._report import Report
 from fastlogit._solve import Curvature, Solution, Solver
 from fastlogit._warn import warn
 from fastlogit._weights import Floats, prior_shift, read_base_rates
+
+if TYPE_CHECKING:
+    from fastlogit._summary import Summary
 
 
 class BaseLogistic(Predictor, ClassifierMixin, BaseEstimator):
@@ -79,6 +82,42 @@ class BaseLogistic(Predictor, ClassifierMixin, BaseEstimator):
         from sklearn.metrics import accuracy_score
 
         return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
+
+    def summary(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        *,
+        errors: str | None = None,
+        weights: str = "frequency",
+        level: float = 0.95,
+        reference: Any = None,
+        per_sd: bool = False,
+        feature_names: ArrayLike | None = None,
+    ) -> Summary:
+        """Coefficients, odds ratios and, where they are valid, standard errors and p-values.
+
+        It takes the data of the fit, and refuses any other. The estimator is left as it is.
+
+        errors : {"classical", "sandwich"}, optional
+            By default classical, unless there are class weights or sampling weights.
+        weights : {"frequency", "sampling"}, default="frequency"
+            Whether `sample_weight` counts repeated rows, or undoes unequal sampling.
+        level : float, default=0.95
+            The confidence of the intervals.
+        reference : label, optional
+            The class that the others are compared with. By default the first.
+        per_sd : bool, default=False
+            Gives each feature's effect per standard deviation, and not per unit.
+        feature_names : sequence of str, optional
+            By default the columns of a data frame.
+        """
+        from fastlogit._summarise import Request, summarise
+
+        request = Request(errors, weights, level, reference, per_sd, feature_names)
+        return summarise(self, X, y, sample_weight, offset, request)
 
     def to_model(self) -> Model:
         """An immutable copy of the fitted model, for serving."""
@@ -167,6 +206,10 @@ class BaseLogistic(Predictor, ClassifierMixin, BaseEstimator):
         if self.threshold is not None:
             read_threshold(self.threshold, len(schema.classes), multilabel)
         read_base_rates(self.restore_priors, schema.classes, multilabel)
+
+    def _own_solver(self, schema: Schema) -> Solver:
+        """The solver with this estimator's own penalty."""
+        raise NotImplementedError
 
     def _solver(self, schema: Schema, C: float, l1_ratio: float) -> Solver:
         l1, l2 = l1_ratio / C, (1 - l1_ratio) / C

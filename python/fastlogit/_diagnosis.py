@@ -13,15 +13,17 @@ from fastlogit._warn import warn
 from fastlogit.exceptions import SeparationWarning
 
 
-def warn_if_short(report: Report, schema: Schema, tol: float, max_iter: int | None) -> None:
+def warn_if_short(
+    report: Report, schema: Schema, tol: float, max_iter: int | None, fit: str = "The fit"
+) -> None:
     """One warning for each reason for which the report's problems did not converge."""
     if report.converged:
         return
     reports = report.per_class or (report,)
     for reason in dict.fromkeys(each.stop_reason for each in reports if not each.converged):
         places = [k for k, each in enumerate(reports) if each.stop_reason == reason]
-        labels = _listed(schema.classes[places].tolist())
-        subject = f"The fit for {labels} against the rest" if report.per_class else "The fit"
+        labels = listed(schema.classes[places].tolist())
+        subject = f"{fit} for {labels} against the rest" if report.per_class else fit
         gap = max(reports[k].gap for k in places)
         shortfall = f"a relative gap of {gap:.1e} (tol={tol:g})"
         if gap <= tol:
@@ -53,7 +55,7 @@ def _separation(subject: str, columns: Sequence[int], schema: Schema) -> str:
     culprit = "a combination of the columns"
     if columns:
         names = columns if schema.names is None else [schema.names[j] for j in columns]
-        culprit = f"the column{'s' * (len(columns) > 1)} {_listed(names)}"
+        culprit = f"the column{'s' * (len(columns) > 1)} {listed(names)}"
     return (
         f"{subject} found complete or quasi-complete separation of the classes by {culprit}. "
         "Without a penalty the best coefficients are infinite, so the size of those returned is "
@@ -62,6 +64,6 @@ def _separation(subject: str, columns: Sequence[int], schema: Schema) -> str:
     )
 
 
-def _listed(items: Sequence[Any], most: int = 10) -> str:
+def listed(items: Sequence[Any], most: int = 10) -> str:
     more = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(map(repr, items[:most])) + more

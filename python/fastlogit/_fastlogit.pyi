@@ -133,6 +133,33 @@ def learn(
     shape (columns + 1, width, 2). To go on from a fit, `state[..., 0]` starts as its curvature.
     """
 
+def trace(
+    paths: Sequence[Any], settings: Settings, budget: int, side_by_side: int
+) -> list[list[tuple[_Ids | None, _Floats, _Report, float | None]]]:
+    """Warm-started fits over one matrix: (columns or None for all, coefficients, report, score).
+
+    A path has a `problem`, its `penalties`, a `start` of (columns, coefficients) or None, and
+    `held_out`: None, or (problem, "neg_log_loss" or "accuracy", a shift of the intercepts). Paths
+    end early once the results pass `budget` bytes. Threads are shared among `side_by_side` fits.
+    """
+
+# Inference. Squares are in the order of the coefficients, for columns less their `shifts`.
+
+def loss_and_gradient(
+    problem: Problem, coefficients: _Floats, n_jobs: int | None
+) -> tuple[float, _Floats]: ...
+def penalty_value(penalty: Penalty, coefficients: _Floats, width: int) -> float: ...
+def full_hessian(
+    problem: Problem, coefficients: _Floats, shifts: list[float], n_jobs: int | None
+) -> _Floats: ...
+def gradient_products(
+    problem: Problem, coefficients: _Floats, shifts: list[float], n_jobs: int | None
+) -> _Floats:
+    """The sum of each row's gradient times itself. Only the upper triangle is valid."""
+
+def deviations(problem: Problem, n_jobs: int | None) -> _Floats:
+    """The weighted standard deviation of each column."""
+
 # Text. Rows come as SciPy's (data, indices, indptr), sorted and summed. `single` asks for float32.
 
 _Csr: TypeAlias = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]

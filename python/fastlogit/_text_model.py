@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastlogit._explain import Explanation, check_top, position_of, score_of
 from fastlogit._hashing import Hashing, documents, hasher_for
 from fastlogit._inputs import FLOATS, CoreRows, borrowable
 from fastlogit._model import Model
@@ -23,15 +24,6 @@ _SAVED = (
 )
 # Only up to this width is the idf stored compactly, which bounds what a tiny file can ask for.
 _WIDEST_COMPACT = 2**24
-
-
-class Explanation(NamedTuple):
-    """Why a text got its score for `label`. The intercept and all terms add up to `score`."""
-
-    label: Any
-    score: float
-    intercept: float
-    terms: list[tuple[str, float]]
 
 
 class TextModel(Model):
@@ -63,10 +55,9 @@ class TextModel(Model):
         """
         if not isinstance(text, str | bytes):
             raise ValueError(f"explain takes one text, not a {type(text).__name__}")
-        if top is not None and top < 0:
-            raise ValueError(f"top must be at least 0, or None for all terms, not {top!r}")
-        position = self._position(text, label)
-        row, sign = (0, 2 * position - 1) if len(self.coef_) == 1 else (position, 1)
+        check_top(top)
+        position = position_of(self, [text], label)
+        row, sign = score_of(position, len(self.coef_))
         hasher = hasher_for(self.hashing)
         values, columns, _ = hasher.transform([text], self.idf_)
         parts = sign * values * self.coef_[row, columns] + 0.0  # Adding 0 turns -0.0 into 0.0.
@@ -96,16 +87,6 @@ class TextModel(Model):
         if self.idf_ is not None:
             tfidf.idf_ = self.idf_.copy()
         return make_pipeline(counts, tfidf, super().to_sklearn())
-
-    def _position(self, text: str, label: Any) -> int:
-        classes = self.classes_.tolist()
-        if label is None:
-            if self.link == "multilabel":
-                return int(self.decision_function([text], offset=0).argmax())
-            label = self.predict([text], offset=0).tolist()[0]
-        if label not in classes:
-            raise ValueError(f"label must be one of {classes}, not {label!r}")
-        return classes.index(label)
 
     def _evaluate(self, X: Any, offset: ArrayLike | None, output: str) -> NDArray[Any]:
         return super()._evaluate(hashed(X, self.hashing, self.idf_, self.n_jobs), offset, output)

@@ -4,6 +4,8 @@ mod arrays;
 mod call;
 mod fit;
 mod hashing;
+mod inference;
+mod path;
 mod predict;
 mod problem;
 mod rows;
@@ -23,6 +25,8 @@ fn _fastlogit(module: &Bound<'_, PyModule>) -> PyResult<()> {
     call::register(module)?;
     problem::register(module)?;
     fit::register(module)?;
+    path::register(module)?;
+    inference::register(module)?;
     predict::register(module)?;
     hashing::register(module)?;
     svmlight::register(module)?;

@@ -1,6 +1,7 @@
 """From raw text to features, and to a model."""
 
-from fastlogit._text_model import Explanation, TextModel
+from fastlogit._explain import Explanation
+from fastlogit._text_model import TextModel
 from fastlogit.text._classifier import TextClassifier
 from fastlogit.text._vectorizer import HashingVectorizer
 

@@ -9,10 +9,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from fastlogit._base import BaseLogistic
+from fastlogit._explain import Explanation
 from fastlogit._hashing import Hashing, documents, hasher_for
 from fastlogit._logistic import LogisticRegression
 from fastlogit._parameters import BOOLEAN, SHARED_RULES, check_parameters
-from fastlogit._text_model import Explanation, TextModel, hashed
+from fastlogit._text_model import TextModel, hashed
 from fastlogit.text._vectorizer import HashingVectorizer, sparse_matrix
 
 if TYPE_CHECKING:

@@ -1,0 +1,124 @@
+//! Regularisation paths: runs of fits in which each starts from the one before.
+
+mod held_out;
+mod point;
+
+use std::collections::VecDeque;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+pub use held_out::{HeldOut, Metric};
+pub use point::Point;
+
+use crate::Result;
+use crate::matrix::Matrix;
+use crate::objective::Problem;
+use crate::penalty::Penalty;
+use crate::runtime::{Runtime, lock};
+use crate::solver::{self, Report, Settings};
+
+/// One problem under a run of penalties.
+pub struct Path<'a> {
+    /// What to fit.
+    pub problem: Problem<'a>,
+    /// The penalties, best from the strongest to the weakest.
+    pub penalties: Vec<&'a Penalty>,
+    /// Where the first fit starts.
+    pub start: Option<Point>,
+    /// The rows on which to score each fit.
+    pub held_out: Option<HeldOut<'a>>,
+}
+
+/// One fit of a path.
+pub struct Step {
+    /// The coefficients.
+    pub point: Point,
+    /// How the fit went.
+    pub report: Report,
+    /// Its score on the held-out rows.
+    pub score: Option<f64>,
+}
+
+/// Follows paths over one matrix, side by side, and returns the steps of each.
+///
+/// No fit begins once the results take more than `budget` bytes. The caller can then go on from
+/// each path's last point, and gets what one call would have given. Each fit runs on `share`.
+pub fn trace(
+    paths: &[Path],
+    settings: &Settings,
+    budget: usize,
+    share: &Runtime,
+    runtime: &Runtime,
+) -> Result<Vec<Vec<Step>>> {
+    let Some(first) = paths.first() else { return Ok(Vec::new()) };
+    let columns = Columns::of(&first.problem, runtime)?;
+    // Taking turns at every step keeps all threads busy to the end, whatever the count of paths.
+    let waiting: Mutex<VecDeque<_>> =
+        Mutex::new((0..paths.len()).filter(|&at| !paths[at].penalties.is_empty()).collect());
+    let results: Vec<Mutex<Vec<Step>>> = paths.iter().map(|_| Mutex::default()).collect();
+    let spent = AtomicUsize::new(0);
+    runtime.map(0..runtime.threads().min(paths.len()), |_| {
+        while spent.load(Relaxed) <= budget {
+            let Some(at) = lock(&waiting).pop_front() else { break };
+            let mut steps = lock(&results[at]);
+            let step = advance(&paths[at], &steps, &columns, settings, share)
+                .inspect_err(|_| spent.store(usize::MAX / 2, Relaxed))?;
+            spent.fetch_add(step.point.bytes(), Relaxed);
+            steps.push(step);
+            if steps.len() < paths[at].penalties.len() {
+                lock(&waiting).push_back(at);
+            }
+        }
+        Ok(())
+    })?;
+    Ok(results.iter().map(|steps| std::mem::take(&mut *lock(steps))).collect())
+}
+
+/// The matrix without its empty columns, where they would be most of every fit's coefficients.
+struct Columns<'a> {
+    matrix: Matrix<'a>,
+    used: Option<Vec<u32>>,
+}
+
+impl<'a> Columns<'a> {
+    fn of(problem: &Problem<'a>, runtime: &Runtime) -> Result<Self> {
+        let matrix = problem.matrix;
+        if matrix.is_sparse() {
+            let used = matrix.used_columns(runtime)?;
+            let empty = matrix.columns() - used.len();
+            // A solver keeps about 100 bytes for a coefficient; new indices take 4 for a value.
+            let pays = 25 * empty * problem.width() > matrix.stored();
+            if pays && 4 * empty > matrix.columns() && !used.is_empty() {
+                return Ok(Self { matrix: matrix.renumbered(&used, runtime)?, used: Some(used) });
+            }
+        }
+        Ok(Self { matrix: matrix.clone(), used: None })
+    }
+}
+
+fn advance(
+    path: &Path,
+    done: &[Step],
+    columns: &Columns,
+    settings: &Settings,
+    runtime: &Runtime,
+) -> Result<Step> {
+    runtime.check()?;
+    let problem = Problem { matrix: &columns.matrix, ..path.problem };
+    let (used, width) = (columns.used.as_deref(), problem.width());
+    let penalty = path.penalties[done.len()];
+    penalty.validate(path.problem.matrix.columns())?;
+    let restricted = used.map(|used| penalty.restricted(used)).transpose()?;
+    let last = done.last().map(|step| &step.point).or(path.start.as_ref());
+    let start =
+        last.map(|point| point.expand(used, problem.matrix.columns(), width)).transpose()?;
+    let penalty = restricted.as_ref().unwrap_or(penalty);
+    let fit = solver::fit(&problem, penalty, settings, start.as_deref(), None, runtime)?;
+    let score = path.held_out.as_ref();
+    let score = score.map(|rows| rows.score(problem.matrix, &fit.coefficients, runtime));
+    let mut report = fit.report;
+    if let Some(used) = used {
+        report.separating.iter_mut().for_each(|column| *column = used[*column] as usize);
+    }
+    Ok(Step { score: score.transpose()?, point: Point::of(fit.coefficients, used, width)?, report })
+}
