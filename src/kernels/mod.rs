@@ -13,10 +13,11 @@ pub mod scan;
 pub mod scatter;
 pub mod simd;
 pub mod table;
+mod table_dense;
 pub mod text;
 pub mod vector;
 
-pub use memory::{advise_huge_pages, prefetch};
+pub use memory::prefetch;
 pub(crate) use rows::with_rows;
 pub use rows::{Real, Rows};
 pub(crate) use simd::vectorize;

@@ -6,10 +6,12 @@
 //! [`reserve_shortfall`] lets the job stop before the rest has gone. The reserve is never touched,
 //! so it counts against limits but occupies no memory.
 
-use std::alloc::{GlobalAlloc, Layout, System};
+use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+
+use super::memory::Pages;
 
 const PIECE_BYTES: usize = 8 << 20;
 const PIECES: usize = 16;
@@ -34,30 +36,30 @@ impl ReserveAllocator {
     }
 }
 
-// SAFETY: every method forwards to `System`, and repeats a call only after it has failed.
+// SAFETY: every method forwards to `Pages`, and repeats a call only after it has failed.
 unsafe impl GlobalAlloc for ReserveAllocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's contract is passed on.
-        persist(|| unsafe { System.alloc(layout) })
+        persist(|| unsafe { Pages.alloc(layout) })
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's contract is passed on.
-        persist(|| unsafe { System.alloc_zeroed(layout) })
+        persist(|| unsafe { Pages.alloc_zeroed(layout) })
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller's contract is passed on, and a failure leaves `block` as it was.
-        persist(|| unsafe { System.realloc(block, layout, size) })
+        persist(|| unsafe { Pages.realloc(block, layout, size) })
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: `block` came from `System`.
-        unsafe { System.dealloc(block, layout) }
+        // SAFETY: `block` came from `Pages`.
+        unsafe { Pages.dealloc(block, layout) }
     }
 }
 

@@ -44,8 +44,29 @@ pub trait Rows: Copy {
     /// The `(column, value)` pairs of a row.
     fn entries(self, row: u32) -> impl ExactSizeIterator<Item = (usize, Self::Value)>;
 
+    /// Calls `visit` on a row's columns and values, eight at a time. The last group is filled up
+    /// with the value 0 in valid columns.
+    #[inline(always)]
+    fn groups(self, row: u32, visit: impl FnMut([usize; 8], [f32; 8])) {
+        groups_of(self.entries(row), visit);
+    }
+
     /// Starts loading the head of a row that will be needed soon.
     fn prefetch(self, row: u32);
+}
+
+#[inline(always)]
+fn groups_of<V: Real>(
+    mut entries: impl ExactSizeIterator<Item = (usize, V)>,
+    mut visit: impl FnMut([usize; 8], [f32; 8]),
+) {
+    while entries.len() > 0 {
+        let (mut columns, mut values) = ([0; 8], [0.0; 8]);
+        for (lane, (column, value)) in entries.by_ref().take(8).enumerate() {
+            (columns[lane], values[lane]) = (column, value.narrow());
+        }
+        visit(columns, values);
+    }
 }
 
 /// The hardware follows a long row by itself once it has seen this much of it.
@@ -77,6 +98,27 @@ impl<V: Real, I: Copy + Into<u64>> Rows for Sparse<'_, V, I> {
         let span = self.starts.get(row as usize)..self.starts.get(row as usize + 1);
         let columns = self.columns[span.clone()].iter().map(|&column| column.into() as usize);
         columns.zip(self.values[span].iter().copied())
+    }
+
+    #[inline(always)]
+    fn groups(self, row: u32, mut visit: impl FnMut([usize; 8], [f32; 8])) {
+        const KEEP: [u32; 16] = [!0, !0, !0, !0, !0, !0, !0, !0, 0, 0, 0, 0, 0, 0, 0, 0];
+        let (from, to) = (self.starts.get(row as usize), self.starts.get(row as usize + 1));
+        // Reading on into the next rows spares the last group its branches.
+        let padded = from..from + (to - from).next_multiple_of(8);
+        if padded.end > self.starts.get(self.starts.len() - 1) {
+            return groups_of(self.entries(row), visit);
+        }
+        let columns = self.columns[padded.clone()].as_chunks::<8>().0;
+        let mut left = to - from;
+        for (columns, values) in columns.iter().zip(self.values[padded].as_chunks::<8>().0) {
+            let keep = &KEEP[8 - left.min(8)..][..8];
+            let values = std::array::from_fn(|lane| {
+                f32::from_bits(values[lane].narrow().to_bits() & keep[lane])
+            });
+            visit(columns.map(|column| column.into() as usize), values);
+            left = left.wrapping_sub(8);
+        }
     }
 
     #[inline(always)]

@@ -1,95 +1,73 @@
-//! The coefficients of the stochastic methods, in single precision, with everything that one
-//! stored value needs on as few cache lines as possible.
+//! One thread's coefficients in the stochastic methods, in single precision.
 //!
-//! A column's record starts with one running sum for each class, then its step size and one more
-//! number. In the dual method the sums are the coefficients, shrunk by that number under L1. In
-//! SAGA they are the gradient, that number is the share of a step that each visit takes along the
-//! gradient, and the coefficients follow.
+//! All columns share one step size. A step for each column was measured to save no epochs on
+//! text, and to make each one 40% slower.
 
 use fearless_simd::{f32x8, prelude::*};
 
 use super::gather::for_tiles;
 use super::{Real, Rows, vectorize, with_rows};
-use crate::Result;
 use crate::matrix::View;
-use crate::runtime::alloc;
 
 /// The `f32` lanes in a vector, and the most rows in a batch.
 pub const LANES: usize = 8;
+/// Under L1, a coefficient at zero seldom answers a step. It counts for this share of one.
+pub(super) const DORMANT: f32 = 0.05;
 
-/// How a record is read and updated.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Rule {
-    /// The dual method without L1.
-    Dual,
-    /// The dual method with L1.
-    DualL1,
-    /// SAGA.
-    Saga,
-}
-
-/// The shape of a record.
+/// The shape of a table: `columns` values for the columns, then `lanes` for the intercepts.
+///
+/// The dual method keeps a running sum for each coefficient, which L1 shrinks as it is read. SAGA
+/// keeps a column's coefficients, then its gradient, then how much of a whole step each visit takes.
 #[derive(Clone, Copy)]
 pub struct Layout {
-    /// How it is read and updated.
-    pub rule: Rule,
+    pub saga: bool,
     /// The number of scores in a row.
     pub width: usize,
     /// The padded width of scores and slopes.
     pub lanes: usize,
-    /// The length of a record.
-    pub record: usize,
-    /// Where its coefficients start.
-    pub weights: usize,
+    /// The distance between a class's columns, and between a column's classes.
+    pub column_step: usize,
+    pub class_step: usize,
+    /// Where the intercepts start.
+    pub intercepts: usize,
 }
 
 impl Layout {
-    /// The layout for `width` scores.
-    pub fn new(rule: Rule, width: usize) -> Self {
-        let lanes = if width == 1 { 1 } else { (width + 2).next_multiple_of(LANES) };
-        let (record, weights) = match (rule, width) {
-            (Rule::Dual, 1) => (2, 0),
-            (Rule::DualL1, 1) => (4, 0),
-            (Rule::Saga, 1) => (4, 3),
-            (Rule::Saga, _) => (2 * lanes, lanes),
-            _ => (lanes, 0),
+    pub fn new(view: &View, saga: bool, width: usize) -> Self {
+        let lanes = if width == 1 { 1 } else { width.next_multiple_of(LANES) };
+        let dense = matches!(view.entries, crate::matrix::Entries::Dense);
+        let (column_step, class_step) = match (saga, dense) {
+            (true, _) if width == 1 => (4, 1),
+            (true, _) => (2 * lanes + LANES, 1),
+            (false, true) => (1, view.columns.next_multiple_of(LANES)),
+            (false, false) => (lanes, 1),
         };
-        Self { rule, width, lanes, record, weights }
+        let intercepts = if class_step > 1 {
+            class_step * width
+        } else {
+            (column_step * view.columns).next_multiple_of(LANES)
+        };
+        Self { saga, width, lanes, column_step, class_step, intercepts }
+    }
+
+    pub fn len(&self) -> usize {
+        self.intercepts + self.lanes.max(LANES)
     }
 }
 
-/// One thread's records: one for each column, then the intercept's.
-pub struct Table {
-    storage: Vec<f32>,
-    /// Skips to the start of a cache line.
-    first: usize,
-    len: usize,
-    layout: Layout,
-}
-
-/// A batch of rows with their scores and slopes, `lanes` to a row.
+/// A batch of rows, and what a step on them needs.
 pub struct Batch<'a> {
-    /// The matrix.
     pub view: &'a View<'a>,
-    /// The rows.
     pub ids: &'a [u32],
-    /// The intercept's value in every row: 1, or 0 if there is none.
-    pub bias: f32,
-}
-
-/// The `(l1, l2)` penalties that SAGA applies as it goes.
-#[derive(Default)]
-pub struct Shrinkage {
-    /// One for each column and the intercept, or just one for all columns and one for it.
-    pub strengths: Vec<(f32, f32)>,
-}
-
-impl Shrinkage {
-    #[inline(always)]
-    fn at(&self, column: usize, columns: usize) -> (f32, f32) {
-        self.strengths
-            [if self.strengths.len() == 2 { usize::from(column == columns) } else { column }]
-    }
+    pub layout: Layout,
+    /// The step size, times the number of threads whose tables will be averaged.
+    pub step: f32,
+    /// What the dual method shrinks its sums by.
+    pub threshold: f32,
+    /// SAGA's `(l1, l2)`, its factors if there are any, and the number of threads.
+    pub penalty: (f32, f32),
+    pub factors: Option<&'a [f64]>,
+    pub copies: f32,
 }
 
 /// `value`, moved towards zero by `threshold` and no further.
@@ -100,182 +78,184 @@ pub fn shrink(value: f32, threshold: f32) -> f32 {
 }
 
 #[inline(always)]
-fn shrink_lanes<S: Simd>(values: f32x8<S>, threshold: f32) -> f32x8<S> {
+pub(super) fn shrink_lanes<S: Simd>(values: f32x8<S>, threshold: f32) -> f32x8<S> {
     values - values.min(threshold).max(-threshold)
 }
 
-/// Runs `$body` on each `(column, value)` of a row, the intercept's last.
-macro_rules! each_entry {
-    ($batch:expr, $rows:expr, $id:expr, ($column:ident, $value:ident) => $body:expr) => {{
-        for ($column, $value) in $rows.entries($id) {
-            let $value = $value.narrow();
-            $body
-        }
-        let ($column, $value) = ($batch.view.columns, $batch.bias);
-        $body
-    }};
+/// How much of `square` counts towards the reach, for these shrunk coefficients.
+#[inline(always)]
+pub(super) fn awake<S: Simd>(simd: S, weights: f32x8<S>) -> f32x8<S> {
+    weights.simd_eq(0.0).select(f32x8::splat(simd, DORMANT), f32x8::splat(simd, 1.0))
 }
 
-impl Table {
-    /// Zeroed records.
-    pub fn new(layout: Layout, columns: usize) -> Result<Self> {
-        let len = (columns + 1) * layout.record;
-        let storage: Vec<f32> = alloc::zeros(len + 16, "the solver's coefficients")?;
-        let first = storage.as_ptr().align_offset(64).min(16);
-        Ok(Self { storage, first, len, layout })
-    }
-
-    /// All records.
-    #[inline(always)]
-    pub fn records(&mut self) -> &mut [f32] {
-        &mut self.storage[self.first..][..self.len]
-    }
-
-    /// Adds each row's scores to `scores`, and sets `reach` to how far a unit of slope moves them.
-    /// Meanwhile starts loading the rows `ahead`.
-    pub fn gather(
-        &mut self,
-        batch: &Batch,
-        ahead: &[u32],
-        scores: &mut [f32],
-        reach: &mut [f32; LANES],
-    ) {
-        let (layout, records) = (self.layout, &*self.records());
-        with_rows!(batch.view, rows => vectorize!(simd => {
-            for (slot, &id) in batch.ids.iter().enumerate() {
+impl Batch<'_> {
+    /// Adds each row's scores to `scores`, and sets `reach` to the sum of its squares. Both have
+    /// `lanes` values to a row. Meanwhile starts loading the rows `ahead`.
+    pub fn gather(&self, table: &[f32], ahead: &[u32], scores: &mut [f32], reach: &mut [f32]) {
+        let Layout { saga, lanes, .. } = self.layout;
+        with_rows!(self.view, rows => vectorize!(simd => {
+            let outputs = scores.chunks_exact_mut(lanes).zip(reach.chunks_exact_mut(lanes));
+            for (slot, (&id, (scores, reach))) in self.ids.iter().zip(outputs).enumerate() {
                 if let Some(&ahead) = ahead.get(slot) {
                     rows.prefetch(ahead);
                 }
-                let scores = &mut scores[slot * layout.lanes..][..layout.lanes];
-                reach[slot] = match (layout.lanes, layout.rule) {
-                    (1, Rule::Dual) => gather_single(batch, rows, id, records, scores, |&[weight, step]| (weight, step)),
-                    (1, Rule::DualL1) => gather_single(batch, rows, id, records, scores, |&[sum, step, threshold, _]| (shrink(sum, threshold), step)),
-                    (1, Rule::Saga) => gather_single(batch, rows, id, records, scores, |&[_, step, _, weight]| (weight, step)),
-                    _ => gather_lanes(simd, batch, rows, id, layout, records, scores),
-                };
+                match (lanes, saga, self.threshold > 0.0) {
+                    (1, true, _) => gather_single::<4>(rows, id, table, scores, reach),
+                    (1, _, false) => gather_single::<1>(rows, id, table, scores, reach),
+                    (1, _, true) => self.gather_shrunk(simd, rows, id, table, scores, reach),
+                    (_, _, false) => self.gather_lanes::<_, false>(simd, rows, id, table, scores, reach),
+                    (_, _, true) => self.gather_lanes::<_, true>(simd, rows, id, table, scores, reach),
+                }
             }
         }));
     }
 
-    /// Takes in the `changes` of the rows' slopes.
-    pub fn scatter(&mut self, batch: &Batch, changes: &[f32], shrinkage: &Shrinkage) {
-        let (layout, records, columns) = (self.layout, self.records(), batch.view.columns);
-        with_rows!(batch.view, rows => vectorize!(simd => {
-            for (&id, changes) in batch.ids.iter().zip(changes.chunks_exact(layout.lanes)) {
-                let change = changes[0];
-                match (layout.lanes, layout.rule) {
-                    (1, Rule::Dual) => scatter_dual::<2>(batch, rows, id, records, change),
-                    (1, Rule::DualL1) => scatter_dual::<4>(batch, rows, id, records, change),
-                    (1, Rule::Saga) => each_entry!(batch, rows, id, (column, value) => {
-                        let [gradient, step, share, weight] = &mut records.as_chunks_mut().0[column];
-                        let (l1, l2) = shrinkage.at(column, columns);
-                        *weight = shrink(*weight - *step * value * change - *share * (*gradient + l2 * *weight), *share * l1);
+    /// Takes in the `changes` of the rows' weighted slopes.
+    pub fn scatter(&self, table: &mut [f32], changes: &[f32]) {
+        let Layout { saga, lanes, .. } = self.layout;
+        with_rows!(self.view, rows => vectorize!(simd => {
+            for (&id, changes) in self.ids.iter().zip(changes.chunks_exact(lanes)) {
+                let (pull, change) = (self.step * changes[0], self.copies * changes[0]);
+                match (lanes, saga) {
+                    (1, false) => for (column, value) in rows.entries(id) {
+                        table[column] -= pull * value.narrow();
+                    },
+                    (1, true) => for (column, value) in rows.entries(id) {
+                        let [weight, gradient, share, _] = &mut table.as_chunks_mut().0[column];
+                        let ((l1, l2), value) = (self.penalty_at(column), value.narrow());
+                        *weight = shrink(*weight * (1.0 - *share * l2) - (pull * value + *share * *gradient), *share * l1);
                         *gradient += value * change;
-                    }),
-                    _ => scatter_lanes(simd, batch, rows, id, layout, records, (changes, shrinkage)),
+                    },
+                    (_, false) => self.scatter_lanes::<_, false>(simd, rows, id, table, changes),
+                    (_, true) => self.scatter_lanes::<_, true>(simd, rows, id, table, changes),
                 }
             }
         }));
+    }
+
+    #[inline(always)]
+    fn penalty_at(&self, column: usize) -> (f32, f32) {
+        match self.factors {
+            None => self.penalty,
+            Some(factors) => {
+                (self.penalty.0 * factors[column] as f32, self.penalty.1 * factors[column] as f32)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn gather_shrunk<S: Simd>(
+        &self,
+        simd: S,
+        rows: impl Rows,
+        id: u32,
+        table: &[f32],
+        scores: &mut [f32],
+        reach: &mut [f32],
+    ) {
+        let (mut score, mut squares) = (f32x8::splat(simd, 0.0), f32x8::splat(simd, 0.0));
+        rows.groups(
+            id,
+            #[inline(always)]
+            |columns, values| {
+                let values = f32x8::load_array(simd, values);
+                let weights = shrink_lanes(
+                    f32x8::load_array(simd, columns.map(|column| table[column])),
+                    self.threshold,
+                );
+                score = values.mul_add(weights, score);
+                squares = (values * values).mul_add(awake(simd, weights), squares);
+            },
+        );
+        scores[0] += score.reduce_sum();
+        reach[0] = squares.reduce_sum();
+    }
+
+    #[inline(always)]
+    fn gather_lanes<S: Simd, const L1: bool>(
+        &self,
+        simd: S,
+        rows: impl Rows,
+        id: u32,
+        table: &[f32],
+        scores: &mut [f32],
+        reach: &mut [f32],
+    ) {
+        let (table, record) = (table.as_chunks::<LANES>().0, self.layout.column_step / LANES);
+        let (scores, reach) = (scores.as_chunks_mut::<LANES>().0, reach.as_chunks_mut::<LANES>().0);
+        for_tiles!(scores.len(), first, N => {
+            let (mut sums, mut each, mut all) = ([f32x8::splat(simd, 0.0); N], [f32x8::splat(simd, 0.0); N], 0.0);
+            for (column, value) in rows.entries(id) {
+                let value = value.narrow();
+                all += value * value;
+                for (at, weights) in table[column * record + first..][..N].iter().enumerate() {
+                    let mut weights = f32x8::load_array_ref(simd, weights);
+                    if L1 {
+                        weights = shrink_lanes(weights, self.threshold);
+                        each[at] += weights.simd_eq(0.0).select(f32x8::splat(simd, 0.0), f32x8::splat(simd, value * value));
+                    }
+                    sums[at] = weights.mul_add(value, sums[at]);
+                }
+            }
+            for at in 0..N {
+                (sums[at] + f32x8::load_array_ref(simd, &scores[first + at])).store_array(&mut scores[first + at]);
+                (each[at] + if L1 { DORMANT * all } else { all }).store_array(&mut reach[first + at]);
+            }
+        });
+    }
+
+    #[inline(always)]
+    fn scatter_lanes<S: Simd, const SAGA: bool>(
+        &self,
+        simd: S,
+        rows: impl Rows,
+        id: u32,
+        table: &mut [f32],
+        changes: &[f32],
+    ) {
+        let (table, record) = (table.as_chunks_mut::<LANES>().0, self.layout.column_step / LANES);
+        let changes = changes.as_chunks::<LANES>().0;
+        let vectors = changes.len();
+        for_tiles!(vectors, first, N => {
+            let mut tile = [f32x8::splat(simd, 0.0); N];
+            for at in 0..N {
+                tile[at] = f32x8::load_array_ref(simd, &changes[first + at]);
+            }
+            for (column, value) in rows.entries(id) {
+                let pull = -self.step * value.narrow();
+                if SAGA {
+                    let (weights, rest) = table[column * record..][..record].split_at_mut(vectors);
+                    let ((l1, l2), share) = (self.penalty_at(column), rest[vectors][0]);
+                    for ((weights, gradient), change) in weights[first..][..N].iter_mut().zip(&mut rest[first..][..N]).zip(tile) {
+                        let slope = f32x8::load_array_ref(simd, gradient);
+                        let kept = f32x8::load_array_ref(simd, weights) * (1.0 - share * l2);
+                        shrink_lanes(change.mul_add(pull, slope.mul_add(-share, kept)), share * l1).store_array(weights);
+                        change.mul_add(self.copies * value.narrow(), slope).store_array(gradient);
+                    }
+                } else {
+                    for (sums, change) in table[column * record + first..][..N].iter_mut().zip(tile) {
+                        change.mul_add(pull, f32x8::load_array_ref(simd, sums)).store_array(sums);
+                    }
+                }
+            }
+        });
     }
 }
 
 #[inline(always)]
 fn gather_single<const RECORD: usize>(
-    batch: &Batch,
     rows: impl Rows,
     id: u32,
-    records: &[f32],
+    table: &[f32],
     scores: &mut [f32],
-    read: impl Fn(&[f32; RECORD]) -> (f32, f32),
-) -> f32 {
-    let (records, mut score, mut reach) = (records.as_chunks::<RECORD>().0, 0.0, 0.0);
-    each_entry!(batch, rows, id, (column, value) => {
-        let (weight, step) = read(&records[column]);
-        score += value * weight;
-        reach += value * value * step;
-    });
+    reach: &mut [f32],
+) {
+    let (table, mut score, mut squares) = (table.as_chunks::<RECORD>().0, 0.0, 0.0);
+    for (column, value) in rows.entries(id) {
+        let value = value.narrow();
+        score += value * table[column][0];
+        squares += value * value;
+    }
     scores[0] += score;
-    reach
-}
-
-#[inline(always)]
-fn scatter_dual<const RECORD: usize>(
-    batch: &Batch,
-    rows: impl Rows,
-    id: u32,
-    records: &mut [f32],
-    change: f32,
-) {
-    let records = records.as_chunks_mut::<RECORD>().0;
-    each_entry!(batch, rows, id, (column, value) => {
-        let record = &mut records[column];
-        record[0] -= value * change * record[1];
-    });
-}
-
-#[inline(always)]
-fn gather_lanes<S: Simd>(
-    simd: S,
-    batch: &Batch,
-    rows: impl Rows,
-    id: u32,
-    layout: Layout,
-    records: &[f32],
-    scores: &mut [f32],
-) -> f32 {
-    let (scores, mut reach) = (scores.as_chunks_mut::<LANES>().0, 0.0);
-    for_tiles!(scores.len(), first, N => {
-        let mut sums = [f32x8::splat(simd, 0.0); N];
-        reach = 0.0;
-        each_entry!(batch, rows, id, (column, value) => {
-            let record = &records[column * layout.record..][..layout.record];
-            let numbers = &record[layout.width..][..2];
-            reach += value * value * numbers[0];
-            for (sum, weights) in sums.iter_mut().zip(&record[layout.weights..].as_chunks().0[first..][..N]) {
-                let weights = f32x8::load_array_ref(simd, weights);
-                let weights = if layout.rule == Rule::DualL1 { shrink_lanes(weights, numbers[1]) } else { weights };
-                *sum = weights.mul_add(value, *sum);
-            }
-        });
-        for (scores, sum) in scores[first..].iter_mut().zip(sums) {
-            (sum + f32x8::load_array_ref(simd, scores)).store_array(scores);
-        }
-    });
-    reach
-}
-
-/// The changes are zero in the padding, which leaves the numbers that lie there alone.
-#[inline(always)]
-fn scatter_lanes<S: Simd>(
-    simd: S,
-    batch: &Batch,
-    rows: impl Rows,
-    id: u32,
-    layout: Layout,
-    records: &mut [f32],
-    (changes, shrinkage): (&[f32], &Shrinkage),
-) {
-    let load = |values: &[f32; LANES]| f32x8::load_array_ref(simd, values);
-    let changes = changes.as_chunks::<LANES>().0;
-    for_tiles!(changes.len(), first, N => {
-        let changes: [_; N] = std::array::from_fn(|at| load(&changes[first + at]));
-        each_entry!(batch, rows, id, (column, value) => {
-            let record = &mut records[column * layout.record..][..layout.record];
-            let (pull, share) = (-value * record[layout.width], record[layout.width + 1]);
-            let (sums, weights) = record.split_at_mut(layout.lanes);
-            let sums = sums.as_chunks_mut().0[first..][..N].iter_mut().zip(changes);
-            if layout.rule == Rule::Saga {
-                let (l1, l2) = shrinkage.at(column, batch.view.columns);
-                for ((gradient, change), weights) in sums.zip(&mut weights.as_chunks_mut().0[first..][..N]) {
-                    let moved = change.mul_add(pull, load(gradient).mul_add(-share, load(weights) * (1.0 - share * l2)));
-                    shrink_lanes(moved, share * l1).store_array(weights);
-                    change.mul_add(value, load(gradient)).store_array(gradient);
-                }
-            } else {
-                for (sums, change) in sums {
-                    change.mul_add(pull, load(sums)).store_array(sums);
-                }
-            }
-        });
-    });
+    reach[0] = squares;
 }

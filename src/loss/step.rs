@@ -16,13 +16,25 @@ pub(crate) struct Tally {
     /// How far the remembered slopes were from the true ones, in units of the objective.
     pub distance: [f32; LANES],
     pub curvature: [f32; LANES],
+    /// Curvature times how strongly the scores answer a step, which is curvature times reach.
+    pub feedback: [f32; LANES],
 }
 
-/// A batch of rows. The first three have one value to a row; the others a row's padded width.
+impl Tally {
+    #[inline(always)]
+    fn add<S: Simd>(&mut self, simd: S, curvature: f32x8<S>, feedback: f32x8<S>) {
+        (curvature + load(simd, &self.curvature)).store_array(&mut self.curvature);
+        (feedback + load(simd, &self.feedback)).store_array(&mut self.feedback);
+    }
+}
+
+/// A batch of rows. The first two have one value to a row; the others a row's padded width.
 pub(crate) struct Visit<'a> {
     pub labels: &'a [u32],
     pub weights: &'a [f32],
-    pub reach: &'a [f32; LANES],
+    /// A row's reach is its sum of squares times the first step, plus the second.
+    pub squares: &'a [f32],
+    pub steps: [f32; 2],
     /// The scores, which become the weighted changes of the slopes.
     pub scores: &'a mut [f32],
     pub slopes: &'a mut [f32],
@@ -48,15 +60,16 @@ pub(crate) fn sigmoid<S: Simd>(simd: S, visit: Visit, rows: usize, tally: &mut T
         (against.simd_gt(0.0).select(zero + 1.0, odds) / (odds + 1.0), sign * slope);
     let steepest = wrong.min(remembered).max(0.5).min(wrong.max(remembered));
     let curvature = (steepest * (-steepest + 1.0)).max(steepest * 1e-6);
-    let change =
-        sign * (wrong - remembered) / (load(simd, visit.reach) * weight).mul_add(curvature, 1.0);
+    let reach =
+        live.select(load(simd, visit.squares), zero).mul_add(visit.steps[0], visit.steps[1])
+            * weight;
+    let change = sign * (wrong - remembered) / reach.mul_add(curvature, 1.0);
     live.select(slope + change, slope).store_slice(&mut visit.slopes[..LANES]);
     (weight * change).store_slice(&mut visit.scores[..LANES]);
     let distance = (wrong - remembered) * (wrong - remembered) / (curvature + curvature);
     distance.mul_add(weight, load(simd, &tally.distance)).store_array(&mut tally.distance);
-    (wrong * (-wrong + 1.0))
-        .mul_add(weight, load(simd, &tally.curvature))
-        .store_array(&mut tally.curvature);
+    let bend = wrong * (-wrong + 1.0);
+    tally.add(simd, weight * bend, weight * bend * bend * reach);
 }
 
 /// Steps the softmax row `slot`. Its scores are far below zero in the padding.
@@ -71,7 +84,7 @@ pub(crate) fn softmax<S: Simd>(
 ) {
     let (zero, one) = (f32x8::splat(simd, 0.0), f32x8::splat(simd, 1.0));
     let (label, weight) = (visit.labels[slot] as f32, visit.weights[slot]);
-    let reach = visit.reach[slot] * weight;
+    let squares = visit.squares[slot * lanes..][..lanes].as_chunks::<LANES>().0;
     let scores = visit.scores[slot * lanes..][..lanes].as_chunks_mut::<LANES>().0;
     let slopes = visit.slopes[slot * lanes..][..lanes].as_chunks_mut::<LANES>().0;
     let mut highest = load(simd, &scores[0]);
@@ -89,9 +102,11 @@ pub(crate) fn softmax<S: Simd>(
     // With `c` the larger of each class's two probabilities, the curvature is taken to be
     // `diag(c) - c c' / sum(c)`. Solving for the change leaves one unknown, `level`.
     let mut class = load(simd, &[0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
-    let (mut moved, mut damped, mut distance, mut curvature) = (zero, zero, zero, zero);
-    for ((scores, slopes), dampers) in scores.iter_mut().zip(slopes.iter()).zip(dampers.iter_mut())
+    let [mut moved, mut damped, mut distance, mut curvature, mut feedback] = [zero; 5];
+    for (((scores, slopes), dampers), squares) in
+        scores.iter_mut().zip(slopes.iter()).zip(dampers.iter_mut()).zip(squares)
     {
+        let reach = load(simd, squares).mul_add(visit.steps[0] * weight, visit.steps[1] * weight);
         let (own, probability) =
             (class.simd_eq(label).select(one, zero), load(simd, scores) * scale);
         let (slope, lag) = (load(simd, slopes), probability - own - load(simd, slopes));
@@ -100,7 +115,9 @@ pub(crate) fn softmax<S: Simd>(
         moved += lag * kept;
         damped += larger * kept;
         distance = (lag * lag).mul_add((larger + 1e-20).approximate_recip(), distance);
-        curvature = probability.mul_add(one - probability, curvature);
+        let bend = probability * (one - probability);
+        curvature += bend;
+        feedback = (bend * bend).mul_add(reach, feedback);
         (lag * kept).store_array(scores);
         (larger * kept).store_array(dampers);
         class += LANES as f32;
@@ -112,7 +129,7 @@ pub(crate) fn softmax<S: Simd>(
         (change * weight).store_array(scores);
     }
     distance.mul_add(0.5 * weight, load(simd, &tally.distance)).store_array(&mut tally.distance);
-    curvature.mul_add(weight, load(simd, &tally.curvature)).store_array(&mut tally.curvature);
+    tally.add(simd, curvature * weight, feedback * weight);
 }
 
 #[inline(always)]

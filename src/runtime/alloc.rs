@@ -3,7 +3,6 @@
 
 use bytemuck::Zeroable;
 
-use crate::kernels::advise_huge_pages;
 use crate::kernels::reserve::without_reserve;
 use crate::{Error, Result};
 
@@ -17,7 +16,6 @@ pub fn shortage<T>(len: usize, purpose: &'static str) -> Error {
 pub fn zeros<T: Zeroable>(len: usize, purpose: &'static str) -> Result<Vec<T>> {
     let values = without_reserve(|| bytemuck::try_zeroed_vec(len))
         .map_err(|()| shortage::<T>(len, purpose))?;
-    advise_huge_pages(&values);
     Ok(values)
 }
 
@@ -25,7 +23,6 @@ pub fn zeros<T: Zeroable>(len: usize, purpose: &'static str) -> Result<Vec<T>> {
 pub fn with_capacity<T>(len: usize, purpose: &'static str) -> Result<Vec<T>> {
     let mut values = Vec::new();
     reserve(&mut values, len, purpose)?;
-    advise_huge_pages(values.spare_capacity_mut());
     Ok(values)
 }
 

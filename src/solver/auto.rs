@@ -4,7 +4,7 @@
 use super::curvature::{block_cost, is_narrow};
 use super::newton::{self, Inner};
 use super::session::{Outcome, Session, Task};
-use super::{Fit, Settings, Solver, StopReason, dual, lbfgs, saga, separation, sgd};
+use super::{Fit, Settings, Solver, StopReason, epochs, lbfgs, separation, sgd};
 use crate::Result;
 use crate::objective::{DataLoss, Objective, Outline, Problem};
 use crate::penalty::Penalty;
@@ -13,7 +13,7 @@ use crate::runtime::alloc;
 /// Roughly what the likely method keeps for each coefficient.
 pub(super) fn bytes_per_coefficient(penalty: &Penalty, settings: &Settings) -> usize {
     match settings.solver {
-        Solver::Auto if !penalty.has_l1() && !penalty.has_free_columns() => 100,
+        Solver::Auto if !penalty.has_free_columns() => 100,
         _ => 400,
     }
 }
@@ -102,7 +102,8 @@ fn choose(session: &mut Session, mut start: Vec<f64>, warm: bool) -> Result<Outc
     if let Some(problem) =
         task.objective.problem().filter(|_| !task.penalty.has_free_columns() && !hurried)
     {
-        let (iterate, reason) = dual::run(session, problem, start)?;
+        let (iterate, reason) =
+            epochs::run(session, problem, task.penalty.factors.is_some(), start, warm)?;
         if reason != StopReason::Stalled {
             return Ok((iterate, reason));
         }
@@ -129,7 +130,7 @@ pub(super) fn run(mut session: Session, start: Option<&[f64]>) -> Result<Fit> {
     let (mut iterate, mut reason) = match solver {
         Solver::Auto => choose(&mut session, start, warm),
         Solver::Lbfgs => lbfgs::run(&mut session, start),
-        Solver::Saga => saga::run(&mut session, rows()?, start, warm),
+        Solver::Saga => epochs::run(&mut session, rows()?, true, start, warm),
         Solver::Sgd => sgd::run(&mut session, rows()?, start, warm),
         Solver::Newton => newton::run(&mut session, start, Inner::Either, false),
         Solver::NewtonCg => newton::run(&mut session, start, Inner::ConjugateGradients, false),

@@ -3,7 +3,6 @@
 
 use std::collections::VecDeque;
 
-use super::StopReason;
 use super::curvature::Curvature;
 use super::line_search::Search;
 use super::session::{Iterate, Outcome, Session, Task};
@@ -173,7 +172,7 @@ pub(super) fn run(session: &mut Session, start: Vec<f64>) -> Result<Outcome> {
         };
         let Some(next) = search.run(session)? else {
             if memory.pairs.is_empty() {
-                return conclude(session, iterate);
+                return session.conclude(iterate);
             }
             memory.forget();
             continue;
@@ -196,14 +195,7 @@ pub(super) fn run(session: &mut Session, start: Vec<f64>) -> Result<Outcome> {
         })?;
         let patience = if model.is_complete() { 15 } else { 100 };
         if session.limit().is_some() || session.evidence.is_slower_than(0.5, patience) {
-            return conclude(session, iterate);
+            return session.conclude(iterate);
         }
     }
-}
-
-/// Ends the method at an iterate that it cannot or may not improve.
-fn conclude(session: &mut Session, iterate: Iterate) -> Result<Outcome> {
-    let iterate = session.deepen(iterate, Depth::Coupling)?;
-    let reason = session.judge_afresh(&iterate, None)?;
-    Ok((iterate, reason.unwrap_or(StopReason::Stalled)))
 }

@@ -1,15 +1,14 @@
 //! The methods that minimise loss plus penalty, and the choice among them.
 
 mod auto;
+mod copies;
 mod curvature;
-mod dual;
 mod epochs;
 mod lbfgs;
 mod line_search;
 mod newton;
 mod quadratic;
 mod report;
-mod saga;
 mod schedule;
 mod separation;
 mod session;
@@ -17,6 +16,7 @@ mod settings;
 pub mod sgd;
 mod steps;
 mod stop;
+mod sweep;
 
 use std::time::Instant;
 

@@ -1,231 +1,168 @@
-//! The order in which the stochastic methods visit rows, and one thread's sweep over its share.
+//! The order in which the stochastic methods visit rows.
 //!
-//! Runs of neighbouring rows are shuffled, because memory is read in runs. Neighbours are often
-//! alike, so many runs are dealt out in turn, and no two neighbours are visited together.
+//! Runs of neighbouring rows are shuffled, because memory is read fastest in runs. Several runs
+//! are dealt out in turn, so that no two neighbours are visited together.
 
 use crate::Result;
-use crate::kernels::table::{Batch, LANES, Layout, Shrinkage, Table};
-use crate::kernels::{prefetch, vectorize};
-use crate::loss::step::{self, Tally, Visit};
-use crate::objective::Problem;
-use crate::runtime::Runtime;
-
-/// Stored values and scores in the rows that are laid out for the kernels at a time.
-const VALUES_PER_HAND: usize = 1 << 15;
-/// The score of a lane that is no class.
-const NO_CLASS: f32 = -1e35;
+use crate::kernels::table::LANES;
+use crate::kernels::vectorize;
+use crate::loss::step;
+use crate::objective::{Outline, Problem};
+use crate::runtime::{Runtime, alloc};
 
 /// Neighbouring rows, with their remembered slopes.
 pub(super) struct Run<'a> {
-    pub first: u32,
-    pub slopes: &'a mut [f32],
+    first: u32,
+    slopes: &'a mut [f32],
 }
 
-/// What a sweep saw.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Seen {
-    pub distance: f64,
-    pub curvature: f64,
-    pub visits: usize,
-}
-
-impl std::ops::AddAssign for Seen {
-    fn add_assign(&mut self, other: Self) {
-        self.distance += other.distance;
-        self.curvature += other.curvature;
-        self.visits += other.visits;
-    }
-}
-
-/// What is the same for all sweeps of an epoch.
 pub(super) struct Schedule<'a> {
     pub problem: &'a Problem<'a>,
-    pub runtime: &'a Runtime,
-    pub layout: Layout,
-    pub shrinkage: &'a Shrinkage,
-    /// Weights are divided by this, to suit single precision.
-    pub mean_weight: f64,
+    /// Slopes to a row, padded.
+    lanes: usize,
+    /// Weights are multiplied by this, to have mean 1.
+    scale: f64,
     /// Rows in a run.
-    pub run: usize,
-    /// Rows that are scored before any of them is applied.
-    pub batch: usize,
+    run: usize,
+    /// Runs that are dealt out in turn.
+    streams: usize,
     pub epoch: u32,
     /// Rows with a weighted slope below this are visited less often.
     pub easy: f32,
 }
 
-/// Rows laid out for the kernels.
+/// Rows laid out for the kernels. The targets and slopes end in a vector of padding.
 #[derive(Default)]
-struct Hand {
-    ids: Vec<u32>,
-    /// The run and the place in it.
+pub(super) struct Hand {
+    pub ids: Vec<u32>,
+    pub labels: Vec<u32>,
+    pub weights: Vec<f32>,
+    pub slopes: Vec<f32>,
+    /// Each row's run and its place there.
     homes: Vec<(u32, u32)>,
-    labels: Vec<u32>,
-    weights: Vec<f32>,
-    slopes: Vec<f32>,
 }
 
-impl Schedule<'_> {
-    /// Whether an easy row is due. It rests for 1, 3 or 7 epochs, the longer the easier it is.
+/// Whether neighbouring rows share their label far more often than chance has it.
+fn is_ordered(problem: &Problem) -> bool {
+    let count = problem.count();
+    let label = |position: usize| problem.label(problem.row(position % count));
+    let (mut near, mut far) = (0, 0);
+    for (index, position) in (0..count).step_by(count.div_ceil(8192)).enumerate() {
+        near += usize::from(label(position) != label(position + 1));
+        far += usize::from(label(position) != label(position + index * 7919));
+    }
+    4 * near <= 3 * far
+}
+
+impl<'a> Schedule<'a> {
+    pub fn new(problem: &'a Problem<'a>, outline: &Outline, lanes: usize) -> Self {
+        // Longer runs saved time up to 1,500 values. They cost epochs if they are few or alike.
+        let (values, streams) = if is_ordered(problem) {
+            (super::knob("ORUN", 128.0) as usize, 64)
+        } else {
+            (super::knob("RUN", 1536.0) as usize, LANES)
+        };
+        let run = (values / outline.row_length).min(outline.rows / 8192).max(1);
+        Self {
+            problem,
+            lanes,
+            scale: outline.mean_weight().recip(),
+            run,
+            streams,
+            epoch: 0,
+            easy: 0.0,
+        }
+    }
+
+    /// All runs, in order.
+    pub fn runs<'s>(&self, slopes: &'s mut [f32]) -> Result<Vec<Run<'s>>> {
+        let runs = slopes.chunks_mut(self.run * self.lanes).zip((0..).step_by(self.run));
+        alloc::collect(runs.map(|(slopes, first)| Run { first, slopes }), "the order of the rows")
+    }
+
+    /// The runs to deal at a time: enough to prefetch along, few enough to stay in the cache.
+    pub fn runs_per_hand(&self) -> usize {
+        let rows = ((1 << 15) / (self.problem.matrix.row_length() + 4 * self.lanes)).max(64);
+        (rows / self.run).max(1).next_multiple_of(self.streams)
+    }
+
+    /// Whether a row is due. An easy one rests for 1, 3 or 7 epochs, the longer the easier it is.
     #[inline(always)]
     fn is_due(&self, row: u32, size: f32) -> bool {
         let rests = u32::from(size < self.easy)
             + 2 * u32::from(size < self.easy / 4.0)
             + 4 * u32::from(size < self.easy / 16.0);
-        ((row.wrapping_mul(0x9E37_79B9) >> 29) + self.epoch) & rests == 0
+        let longest = (self.epoch / 2 + 1).next_power_of_two() / 2;
+        ((row.wrapping_mul(0x9E37_79B9) >> 29) + self.epoch) & rests & (longest.max(1) - 1) == 0
     }
 
-    fn deal(&self, runs: &[Run], hand: &mut Hand) {
-        let (problem, lanes) = (self.problem, self.layout.lanes);
-        let scale = self.mean_weight.recip();
+    /// Lays out the rows of `runs` that are due.
+    pub fn deal(&self, runs: &[Run], hand: &mut Hand) {
+        let (problem, lanes) = (self.problem, self.lanes);
+        let picky = self.easy > 0.0 || problem.weights.is_some();
         hand.homes.resize(runs.len() * self.run + 1, (0, 0));
+        hand.ids.resize(hand.homes.len(), 0);
         let mut count = 0;
-        for place in 0..self.run {
-            for (index, run) in
-                runs.iter().enumerate().filter(|(_, run)| place * lanes < run.slopes.len())
-            {
-                let row = problem.row(run.first as usize + place);
-                let own = if lanes == 1 { 0 } else { problem.label(row) as usize };
-                let weight = (problem.weight(row) * scale) as f32;
-                hand.homes[count] = (index as u32, place as u32);
-                count += usize::from(
-                    (weight > 0.0)
-                        & self.is_due(row, weight * run.slopes[place * lanes + own].abs()),
-                );
+        for (first, streams) in (0..).step_by(self.streams).zip(runs.chunks(self.streams)) {
+            for place in 0..self.run {
+                for (index, run) in
+                    (first..).zip(streams).filter(|(_, run)| place * lanes < run.slopes.len())
+                {
+                    let row = problem.row(run.first as usize + place);
+                    (hand.homes[count], hand.ids[count]) = ((index, place as u32), row);
+                    count += usize::from(
+                        !picky || {
+                            let own = if lanes == 1 { 0 } else { problem.label(row) as usize };
+                            let weight = (problem.weight(row) * self.scale) as f32;
+                            (weight > 0.0)
+                                & self.is_due(row, weight * run.slopes[place * lanes + own].abs())
+                        },
+                    );
+                }
             }
         }
         hand.homes.truncate(count);
-        hand.ids.clear();
-        hand.ids.extend(
-            hand.homes
-                .iter()
-                .map(|&(run, place)| problem.row((runs[run as usize].first + place) as usize)),
-        );
+        hand.ids.truncate(count);
         problem.matrix.prefetch_starts(&hand.ids);
         self.load_targets(hand);
-        hand.slopes.clear();
-        if lanes == 1 {
-            hand.slopes.extend(
-                hand.homes.iter().map(|&(run, place)| runs[run as usize].slopes[place as usize]),
-            );
-            hand.slopes.resize(count + LANES, 0.0);
-        } else {
-            for &(run, place) in &hand.homes {
-                hand.slopes.extend_from_slice(
-                    &runs[run as usize].slopes[place as usize * lanes..][..lanes],
-                );
-            }
+        hand.slopes.resize(count * lanes + LANES, 0.0);
+        for (&(run, place), slopes) in hand.homes.iter().zip(hand.slopes.chunks_exact_mut(lanes)) {
+            copy_slopes(slopes, &runs[run as usize].slopes[place as usize * lanes..][..lanes]);
         }
     }
 
-    /// Labels and weights, with a vector of padding.
+    /// Returns a hand's slopes to their runs.
+    pub fn collect(&self, hand: &Hand, runs: &mut [Run]) {
+        for (&(run, place), slopes) in hand.homes.iter().zip(hand.slopes.chunks_exact(self.lanes)) {
+            copy_slopes(
+                &mut runs[run as usize].slopes[place as usize * self.lanes..][..self.lanes],
+                slopes,
+            );
+        }
+    }
+
     fn load_targets(&self, hand: &mut Hand) {
-        let scale = self.mean_weight.recip();
+        let (problem, ids) = (*self.problem, hand.ids.iter());
         hand.labels.clear();
-        hand.labels.extend(hand.ids.iter().map(|&row| self.problem.label(row)).chain([0; LANES]));
+        hand.labels.extend(ids.clone().map(|&row| problem.label(row)));
+        hand.labels.extend([0; LANES]);
         hand.weights.clear();
-        hand.weights.extend(
-            hand.ids
-                .iter()
-                .map(|&row| (self.problem.weight(row) * scale) as f32)
-                .chain([0.0; LANES]),
-        );
+        hand.weights.extend(ids.map(|&row| (problem.weight(row) * self.scale) as f32));
+        hand.weights.extend([0.0; LANES]);
     }
 
-    fn play(&self, hand: &mut Hand, table: &mut Table) -> Tally {
-        let (Layout { width, lanes, .. }, view) = (self.layout, self.problem.matrix.view());
-        let bias = f32::from(u8::from(self.problem.intercept));
-        let (mut scores, mut dampers) =
-            (vec![0.0; LANES * lanes], vec![[0.0; LANES]; lanes / LANES]);
-        let (mut tally, mut reach) = (Tally::default(), [0.0; LANES]);
-        let blank: Vec<f32> =
-            (0..LANES * lanes).map(|at| if at % lanes < width { 0.0 } else { NO_CLASS }).collect();
-        let lead = (512 / (view.values.len() / view.rows + 1)).clamp(1, 16);
-        for first in (0..hand.ids.len()).step_by(self.batch) {
-            let batch = Batch {
-                view: &view,
-                ids: &hand.ids[first..hand.ids.len().min(first + self.batch)],
-                bias,
-            };
-            let used = if lanes == 1 { LANES } else { batch.ids.len() * lanes };
-            scores[..used].copy_from_slice(&blank[..used]);
-            if self.problem.offsets.is_some() {
-                for (scores, &row) in scores.chunks_exact_mut(lanes).zip(batch.ids) {
-                    scores
-                        .iter_mut()
-                        .zip(self.problem.offsets(row))
-                        .for_each(|(score, &offset)| *score = offset.clamp(-1e20, 1e20) as f32);
-                }
-            }
-            table.gather(
-                &batch,
-                hand.ids.get(first + lead..).unwrap_or_default(),
-                &mut scores,
-                &mut reach,
-            );
-            let mut visit = Visit {
-                labels: &hand.labels[first..],
-                weights: &hand.weights[first..],
-                reach: &reach,
-                scores: &mut scores,
-                slopes: &mut hand.slopes[first * lanes..],
-            };
-            vectorize!(simd => if lanes == 1 {
-                step::sigmoid(simd, visit, batch.ids.len(), &mut tally);
-            } else {
-                for slot in 0..batch.ids.len() {
-                    step::softmax(simd, &mut visit, slot, lanes, &mut dampers, &mut tally);
-                }
-            });
-            table.scatter(&batch, &scores, self.shrinkage);
-        }
-        tally
-    }
-
-    /// Visits the rows of `runs` that are due.
-    pub fn sweep(&self, runs: &mut [Run], table: &mut Table) -> Result<Seen> {
-        let lanes = self.layout.lanes;
-        let runs_per_hand =
-            (VALUES_PER_HAND / (self.run * (self.problem.matrix.row_length() + lanes))).max(32);
-        let (mut hand, mut seen) = (Hand::default(), Seen::default());
-        for runs in runs.chunks_mut(runs_per_hand) {
-            self.runtime.check()?;
-            for run in runs.iter() {
-                prefetch(run.slopes.as_ptr());
-                prefetch(
-                    self.problem
-                        .labels
-                        .as_ptr()
-                        .wrapping_add(self.problem.row(run.first as usize) as usize),
-                );
-            }
-            self.deal(runs, &mut hand);
-            let tally = self.play(&mut hand, table);
-            for (&(run, place), slopes) in hand.homes.iter().zip(hand.slopes.chunks_exact(lanes)) {
-                match (&mut runs[run as usize].slopes[place as usize * lanes..][..lanes], slopes) {
-                    ([home], [slope]) => *home = *slope,
-                    (home, slopes) => home.copy_from_slice(slopes),
-                }
-            }
-            let total = |lanes: [f32; LANES]| lanes.iter().copied().map(f64::from).sum::<f64>();
-            seen += Seen {
-                distance: total(tally.distance),
-                curvature: total(tally.curvature),
-                visits: hand.ids.len(),
-            };
-        }
-        Ok(seen)
-    }
-
-    /// Minus the conjugate of the loss at the remembered slopes.
-    pub fn entropy(&self, slopes: &mut [f32]) -> Result<f64> {
-        const ROWS: usize = 512;
-        let lanes = self.layout.lanes;
-        let parts = self.runtime.map_pieces(slopes, ROWS * lanes, |first, slopes| {
+    /// Minus the conjugate of the loss at the slopes, from one block of rows in every `stride`.
+    pub fn entropy(&self, slopes: &[f32], stride: usize, runtime: &Runtime) -> Result<f64> {
+        const ROWS: usize = 128;
+        let (lanes, count) = (self.lanes, self.problem.count());
+        let blocks = count.div_ceil(ROWS * stride);
+        let parts = runtime.map_ranges(blocks, ROWS * lanes, |blocks| {
             let (mut hand, mut sum) = (Hand::default(), 0.0);
-            for (first, slopes) in (first / lanes..).step_by(ROWS).zip(slopes.chunks(ROWS * lanes)) {
+            for first in blocks.map(|block| block * ROWS * stride) {
+                let end = count.min(first + ROWS);
+                let slopes = &slopes[first * lanes..end * lanes];
                 hand.ids.clear();
-                hand.ids.extend((first..first + slopes.len() / lanes).map(|position| self.problem.row(position)));
+                hand.ids.extend((first..end).map(|position| self.problem.row(position)));
                 self.load_targets(&mut hand);
                 hand.slopes.clear();
                 hand.slopes.extend_from_slice(slopes);
@@ -237,8 +174,18 @@ impl Schedule<'_> {
                     }
                 }
             }
-            sum
+            Ok(sum)
         })?;
-        Ok(parts.iter().sum())
+        Ok(parts.iter().sum::<f64>() * stride as f64 / self.scale)
+    }
+}
+
+/// A call to `memcpy` would cost more than a row's few slopes do.
+#[inline(always)]
+fn copy_slopes(target: &mut [f32], source: &[f32]) {
+    if let ([target], [source]) = (&mut *target, source) {
+        *target = *source;
+    } else {
+        target.copy_from_slice(source);
     }
 }

@@ -1,162 +1,158 @@
-//! Step sizes for the stochastic methods: one for each column, from the columns' sizes.
+//! Step sizes for the stochastic methods, for weights of mean 1.
 //!
-//! A column's step is the reciprocal of its L2 penalty plus some damping. Undamped, a step solves
-//! for the column outright, which is right for a rare word. Damping calms the columns that many
-//! rows pull at, and keeps the whole step of a row within what its loss can absorb.
+//! A step is the reciprocal of the L2 penalty plus some damping. Undamped, it solves for the
+//! coefficients outright, which is best while a row's scores answer its own step only mildly.
+//! Damping holds that answer, the feedback, at a level where rows and columns settle equally fast.
 
 use super::session::Task;
+use super::sweep::Seen;
 use crate::Result;
-use crate::kernels::{Real, Rows, with_rows};
+use crate::kernels::table::LANES;
+use crate::kernels::{Rows, with_rows};
 use crate::objective::Problem;
-use crate::runtime::{alloc, even_ranges};
+use crate::penalty::Strength;
+use crate::runtime::alloc;
 
-/// For each column and the intercept: the weighted mean of its squares, and the share of the
-/// rows that have it.
-pub(super) struct Sizes(pub Vec<[f32; 2]>);
+/// What a sample of the rows looks like.
+pub(super) struct Sample {
+    /// The weighted mean of a row's sum of squares.
+    pub squares: f64,
+    /// The same for the product of two different rows.
+    overlap: f64,
+    /// The column means, if they were asked for. The sums above are then of centred rows.
+    pub means: Vec<f64>,
+}
 
-impl Sizes {
-    /// From one run of rows in every `stride`.
-    pub fn new(task: Task, problem: &Problem, stride: usize) -> Result<Self> {
-        const RUN: usize = 16;
-        let (view, scale) = (problem.matrix.view(), task.outline.mean_weight().recip());
-        let runs = problem.count().div_ceil(RUN * stride);
-        let work = runs * RUN * task.outline.row_length;
-        let parts = task.runtime.threads_for(work).min(work / (4 * view.columns)).clamp(1, 8);
-        let mut parts = task.runtime.map(even_ranges(runs, parts), |runs| {
-            let mut sums: Vec<[f32; 2]> = alloc::zeros(view.columns + 1, "the step sizes")?;
-            let mut rows_seen = 0usize;
-            for first in runs.map(|run| run * RUN * stride) {
-                task.runtime.check()?;
-                with_rows!(&view, rows => for row in (first..problem.count().min(first + RUN)).map(|position| problem.row(position)) {
-                    let weight = (problem.weight(row) * scale) as f32;
-                    if weight > 0.0 {
-                        rows_seen += 1;
-                        for (column, value) in rows.entries(row) {
-                            let [squares, count] = &mut sums[column];
-                            (*squares, *count) = (*squares + weight * value.narrow().powi(2), *count + 1.0);
-                        }
-                    }
-                });
+impl Sample {
+    pub fn new(task: Task, problem: &Problem, centred: bool) -> Result<Self> {
+        let (view, count) = (problem.matrix.view(), problem.count());
+        let wanted = ((1 << 17) / task.outline.row_length).clamp(256, 4096);
+        let ids =
+            (0..count).step_by(count.div_ceil(wanted) | 1).map(|position| problem.row(position));
+        let (mut sums, mut squares, mut total, mut heavy) =
+            (alloc::zeros::<f64>(view.columns, "the step sizes")?, 0.0, 0.0, 0.0);
+        let mut products = 0.0;
+        with_rows!(&view, rows => for id in ids {
+            let weight = problem.weight(id) / task.outline.mean_weight();
+            for (column, value) in rows.entries(id) {
+                let value = f64::from(value);
+                squares += weight * value * value;
+                products += weight * value * sums[column];
+                sums[column] += weight * value;
             }
-            Ok((sums, rows_seen))
-        })?;
-        let scale = 1.0 / parts.iter().map(|part| part.1).sum::<usize>().max(1) as f32;
-        let (mut sizes, _) = parts.swap_remove(0);
-        for (sums, _) in &parts {
-            sizes
-                .as_flattened_mut()
-                .iter_mut()
-                .zip(sums.as_flattened())
-                .for_each(|(size, sum)| *size += sum);
+            (total, heavy) = (total + weight, heavy + weight * weight);
+        });
+        let (total, pairs) = (total.max(1e-300), (total * total - heavy).max(1e-300) / 2.0);
+        let (mut squares, overlap) = (squares / total, (products / pairs).abs());
+        if centred {
+            sums.iter_mut().for_each(|sum| *sum /= total);
+            squares =
+                (squares - sums.iter().map(|mean| mean * mean).sum::<f64>()).max(1e-12 * squares);
         }
-        sizes.as_flattened_mut().iter_mut().for_each(|size| *size *= scale);
-        sizes[view.columns] = [1.0, 1.0];
-        Ok(Self(sizes))
+        Ok(Self { squares, overlap, means: if centred { sums } else { Vec::new() } })
     }
 }
 
-/// The rule that gives each column its step, for weights of mean 1.
-#[derive(Clone, Copy)]
-pub(super) struct Steps {
-    /// The loss's curvature for one class, summed over the rows.
-    curvature: f32,
-    /// Scales the damping that bounds a row's whole step.
-    restraint: f32,
-    /// How much of a column's error one thread removes between merges, for each unit of step.
-    settling: f32,
-    copies: f32,
-    pub batch: usize,
-    /// The mean reach of a row.
-    pub reach: f32,
-    cap: f32,
-    power: f32,
-}
-
-/// One column's step.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Step {
     pub size: f32,
-    /// The size's reciprocal, less the L2 penalty.
     pub damping: f32,
-    /// Threads that each remove a column's whole error would together overshoot. Each then works
-    /// as if its moves were this many times as large, and the merge takes that factor out again.
-    pub sharing: f32,
+    pub l1: f32,
+    pub l2: f32,
+}
+
+impl Step {
+    fn new(strength: Strength, stiffness: f64) -> Self {
+        let stiffness = stiffness.max(strength.l2).clamp(1e-20, 1e20);
+        Self {
+            size: stiffness.recip() as f32,
+            damping: (stiffness - strength.l2).max(0.0) as f32,
+            l1: strength.l1 as f32,
+            l2: strength.l2 as f32,
+        }
+    }
+
+    #[inline(always)]
+    pub fn threshold(&self) -> f32 {
+        self.size * self.l1
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Steps {
+    pub columns: Step,
+    pub intercept: Step,
+    /// Rows that are scored before any of them is applied.
+    pub batch: usize,
+    /// The share of a row's feedback that its step allows for. The curvature in that allowance is
+    /// an upper bound, and stepping a little beyond the row's own optimum saves epochs.
+    pub caution: f32,
 }
 
 impl Steps {
-    /// `counts` says which columns can move.
-    pub fn new(
-        task: Task,
-        sizes: &Sizes,
-        curvature: f64,
-        copies: usize,
-        merges: usize,
-        counts: impl Fn(usize) -> bool,
-    ) -> Self {
+    /// `stiffness` is the reciprocal of the columns' step, unless their penalty is stiffer.
+    fn new(task: Task, sample: &Sample, stiffness: f64, curvature: f64, copies: usize) -> Self {
         let scale = task.outline.mean_weight().recip();
-        let curvature = curvature.max(1.0) as f32;
-        let stride = (sizes.0.len() / 4096) | 1;
-        let sample: Vec<(f32, [f32; 2])> = (0..sizes.0.len())
-            .step_by(stride)
-            .filter(|&column| sizes.0[column][0] > 0.0 && counts(column))
-            .map(|column| ((task.strength(column).l2 * scale) as f32, sizes.0[column]))
-            .collect();
-        let settling = super::knob("SETTLE", 4.0) as f32 * curvature / (copies * merges) as f32;
-        let mut steps = Self {
-            curvature,
-            restraint: 0.0,
-            settling,
-            copies: copies as f32,
-            batch: 1,
-            reach: 0.0,
-            cap: super::knob("CAP", 100.0) as f32,
-            power: super::knob("POWER", 0.5) as f32,
-        };
-        let reach = |steps: &Self, overlap: bool| -> f32 {
-            let terms = sample.iter().map(|&(l2, [size, share])| {
-                size * steps.of(l2, size).size * if overlap { share } else { 1.0 }
-            });
-            stride as f32 * terms.sum::<f32>()
-        };
-        let budget = super::knob("REACH", 20.0) as f32;
-        // Reach falls no faster than the restraint grows, so this approaches the root from below.
-        steps.restraint =
-            sample.iter().map(|entry| entry.1[0].powf(1.0 - steps.power)).sum::<f32>()
-                * stride as f32
-                / budget;
-        for _ in 0..8 {
-            steps.reach = reach(&steps, false);
-            steps.restraint *= (steps.reach / budget).clamp(0.0, 1.0);
+        let columns = Step::new(task.penalty.strength.scaled(scale), stiffness);
+        let reach = f64::from(columns.size) * sample.squares;
+        // Every row pulls at the intercept, so a small share of a row's reach settles it.
+        let intercept = (curvature / task.outline.width() as f64 / 300.0).max(1.0 / reach.max(1.0));
+        let mut intercept = Step::new(task.strength(task.outline.columns).scaled(scale), intercept);
+        if !task.outline.intercept {
+            intercept = Step::default();
         }
-        // Rows in a batch do not see each other's moves, so they must have few columns in common.
-        let overlap = reach(&steps, true) * 0.25;
-        steps.batch = ((1.0 + 0.25 * steps.reach) / overlap * super::knob("BATCH", 0.5) as f32)
-            .clamp(1.0, 8.0) as usize;
+        // Rows in a batch do not see each other's moves, so they must have little in common.
+        let shared = f64::from(columns.size) * sample.overlap + f64::from(intercept.size);
+        let batch = ((4.0 / copies as f64 + reach) / shared * super::knob("BATCH", 0.3))
+            .clamp(1.0, LANES as f64) as usize;
         if super::knob("TRACE", 0.0) > 0.0 {
-            eprintln!(
-                "  steps curvature {curvature} reach {} restraint {} batch {}",
-                steps.reach, steps.restraint, steps.batch
-            );
+            eprintln!("  steps reach {reach} damping {} batch {batch}", columns.damping);
         }
-        steps
+        Self { columns, intercept, batch: batch.max(1), caution: super::knob("RELAX", 0.6) as f32 }
     }
 
-    /// The step of a column with this L2 penalty and mean square.
-    #[inline(always)]
-    pub fn of(&self, l2: f32, size: f32) -> Step {
-        let powered = if self.power == 0.5 {
-            size.sqrt()
-        } else if self.power == 1.0 {
-            size
-        } else {
-            size.powf(self.power)
+    /// The steps for the first epoch, before anything is known of the feedback.
+    pub fn first(task: Task, sample: &Sample, copies: usize) -> Self {
+        let weights = &task.outline.class_weights;
+        let total: f64 = weights.iter().sum();
+        let impurity =
+            weights.iter().map(|weight| weight / total * (1.0 - weight / total)).sum::<f64>();
+        let curvature =
+            task.outline.rows as f64 * impurity / if weights.len() == 2 { 2.0 } else { 1.0 };
+        Self::new(
+            task,
+            sample,
+            copies as f64 * sample.squares / super::knob("FIRST", 15.0),
+            curvature,
+            copies,
+        )
+    }
+
+    /// Steps that move nothing, but still let the intercept's sum be read.
+    pub fn frozen(self) -> Self {
+        let intercept = Step {
+            size: self.intercept.size * 1e-3,
+            damping: (self.intercept.damping + self.intercept.l2) * 1e3 - self.intercept.l2,
+            ..self.intercept
         };
-        let damping = (size * self.curvature / self.cap).max(self.restraint * powered - l2);
-        let step = 1.0 / (l2 + damping).max(1e-30);
-        Step {
-            size: step,
-            damping,
-            sharing: 1.0 + (self.copies - 1.0) * (self.settling * size * step).min(1.0),
+        Self { columns: Step { size: 0.0, ..self.columns }, intercept, ..self }
+    }
+
+    /// The steps after an epoch that saw `seen`.
+    pub fn next(
+        &self,
+        task: Task,
+        sample: &Sample,
+        seen: &Seen,
+        copies: usize,
+        boost: f64,
+    ) -> Self {
+        let feedback = seen.feedback / seen.curvature;
+        if super::knob("TRACE", 0.0) > 0.0 {
+            eprintln!("  feedback {feedback} boost {boost}");
         }
+        let change = (feedback / super::knob("FEED", 1.0) / boost).clamp(0.25, 4.0);
+        let stiffness = if change.is_nan() { 1.0 } else { change } / f64::from(self.columns.size);
+        Self::new(task, sample, stiffness, seen.curvature, copies)
     }
 }

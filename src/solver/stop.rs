@@ -2,10 +2,11 @@
 //! by a duality gap or else by a conservative estimate, and no single coefficient is left behind.
 
 use super::curvature::Curvature;
-use super::session::{Iterate, Session, Task};
+use super::session::{Iterate, Outcome, Session, Task};
 use super::{GapKind, StopReason, separation};
 use crate::Result;
 use crate::matrix::Outlier;
+use crate::objective::Depth;
 use crate::penalty::shrink;
 
 /// Estimates are multiplied by this. The Newton decrement is half of the truth on the loss's
@@ -22,10 +23,8 @@ pub(super) struct Evidence {
 
 /// A point `a` of the dual problem, which has a slope for each score.
 pub(super) struct DualPoint {
-    /// Minus the summed conjugate of the loss at `a`: the rows' entropies.
-    pub entropy: f64,
-    /// The summed conjugate of the penalty at `-X'a`.
-    pub conjugate: f64,
+    /// Its dual objective: a lower bound on the objective with the intercepts held as they are.
+    pub bound: f64,
     /// `X'a` for the intercepts, which would be zero if the point were feasible.
     pub imbalance: Vec<f64>,
 }
@@ -132,15 +131,8 @@ impl Session<'_, '_> {
             let first = task.outline.size() - task.outline.width();
             excess = self.with_free_intercept(iterate, gap, &iterate.gradient[first..], spread);
             if let Some(dual) = dual {
-                let at_intercepts: f64 = dual
-                    .imbalance
-                    .iter()
-                    .zip(&iterate.coefficients[first..])
-                    .map(|(a, b)| a * b)
-                    .sum();
-                let gap = iterate.objective - (dual.entropy - dual.conjugate + at_intercepts);
                 // Stochastic methods keep their dual point in single precision.
-                let gap = gap.abs() + 1e-6 * iterate.objective;
+                let gap = (iterate.objective - dual.bound).abs() + 1e-6 * iterate.objective;
                 excess =
                     excess.min(self.with_free_intercept(iterate, gap, &dual.imbalance, spread));
             }
@@ -237,6 +229,13 @@ impl Session<'_, '_> {
             }
         }
         Ok(MARGIN * excess)
+    }
+
+    /// Ends a method at an iterate that it cannot or may not improve.
+    pub fn conclude(&mut self, iterate: Iterate) -> Result<Outcome> {
+        let iterate = self.deepen(iterate, Depth::Coupling)?;
+        let reason = self.judge_afresh(&iterate, None)?;
+        Ok((iterate, reason.unwrap_or(StopReason::Stalled)))
     }
 
     /// [`Self::judge`] for a method that has no quadratic model of its own at this iterate.
