@@ -84,6 +84,10 @@ def test_many_short_documents_and_a_long_one_keep_their_order(analyzer, n_featur
     assert_matches(texts, analyzer=analyzer, ngram_range=(1, 2), n_features=n_features)
 
 
+def test_a_document_of_megabytes_that_folding_lengthens_matches():
+    assert_matches(["İİ " * 20 + ("x" * 997 + "İé ") * 2500], ngram_range=(1, 2))
+
+
 def test_words_of_every_length_at_every_offset_match():
     texts = [" " * offset + "w" * size for offset in (0, 1, 63, 64) for size in range(200)]
     assert_matches(texts + [f"{text} end" for text in texts], ngram_range=(1, 2))

@@ -9,8 +9,11 @@ use super::Analyzer;
 use crate::Result;
 use crate::error::ensure;
 use crate::kernels::text::{Blank, PADDING, fold_ascii};
+use crate::runtime::Runtime;
 use crate::text::buffers::lengthen;
 
+/// A pass over a huge document looks for an interruption after this many bytes.
+pub(super) const STRETCH: usize = 1 << 20;
 const PAGE: usize = 256;
 const CAPITAL_SIGMA: u32 = 0x3a3;
 const FINAL_SIGMA: u32 = 0x3c2;
@@ -147,6 +150,7 @@ impl Alphabet {
     /// padded with spaces.
     pub(super) fn fold(
         &self,
+        runtime: &Runtime,
         text: &[u8],
         len: usize,
         folded: &mut Vec<u8>,
@@ -159,10 +163,14 @@ impl Alphabet {
         };
         let (mut read, mut written) = (0, 0);
         while read < len {
+            if read > 0 {
+                runtime.check()?;
+            }
+            let stop = len.min(read + STRETCH);
             // Folding can lengthen a text, so the room may run out before its end.
-            lengthen(folded, written + len - read + PADDING)?;
+            lengthen(folded, written + stop - read + PADDING)?;
             let folded = &mut folded[..];
-            while read < len && written + PADDING <= folded.len() {
+            while read < stop && written + PADDING <= folded.len() {
                 let (mut code, width) = decode(&text[read..]);
                 if width == 1 {
                     let to = &mut folded[written..];

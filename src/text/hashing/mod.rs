@@ -166,7 +166,7 @@ impl Hasher {
         let Chunk { mut documents, mut terms, .. } = Chunk::default();
         documents.push(document)?;
         documents.pad();
-        terms.split(self, (&documents.text, document.len()), 0, describe)?;
+        terms.split(runtime, self, (&documents.text, document.len()), 0, describe)?;
         terms.visit(self, |run| {
             runtime.check()?;
             run.spans().try_for_each(|span| {
@@ -203,7 +203,13 @@ impl Hasher {
             block.clear();
             let mut start = 0;
             for (row, &end) in (documents.first_row..).zip(&documents.ends) {
-                terms.split(self, (&documents.text[start..], end - start), row, describe)?;
+                terms.split(
+                    runtime,
+                    self,
+                    (&documents.text[start..], end - start),
+                    row,
+                    describe,
+                )?;
                 self.count(runtime, terms, tally)?;
                 let first = block.values.len();
                 tally.drain_into(block, *columns)?;

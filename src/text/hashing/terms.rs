@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use super::alphabet::{Describe, decode, width};
+use super::alphabet::{Describe, STRETCH, decode, width};
 use super::{Analyzer, Hasher};
 use crate::Result;
 use crate::error::ensure;
 use crate::kernels::text::{PADDING, space_bits};
+use crate::runtime::Runtime;
 use crate::text::buffers::{lengthen, push};
 
 /// About the most units, over all of its terms, in a run. Interruptions are noticed between runs.
@@ -42,6 +43,7 @@ impl Terms {
     /// Splits the first `len` bytes of the padded `text`, which is the document in `row`.
     pub fn split(
         &mut self,
+        runtime: &Runtime,
         hasher: &Hasher,
         (text, len): (&[u8], usize),
         row: usize,
@@ -49,14 +51,14 @@ impl Terms {
     ) -> Result<()> {
         let fits = |len: usize| len < u32::MAX as usize - PADDING;
         ensure!(fits(len), "the document in row {row} is larger than 4 GB");
-        let len = hasher.alphabet.fold(text, len, &mut self.folded, describe)?;
+        let len = hasher.alphabet.fold(runtime, text, len, &mut self.folded, describe)?;
         ensure!(fits(len), "the document in row {row} is larger than 4 GB once it is normalised");
         lengthen(&mut self.joined, len + PADDING)?;
         self.bounds.clear();
         if hasher.alphabet.analyzer == Analyzer::Word {
-            return self.split_words(hasher, len);
+            return self.split_words(runtime, hasher, len);
         }
-        let surrogate = self.split_characters(hasher, len, describe)?;
+        let surrogate = self.split_characters(runtime, hasher, len, describe)?;
         let has_terms = hasher.alphabet.analyzer == Analyzer::CharInWord
             || self.bounds.len() > *hasher.options.ngrams.start();
         ensure!(
@@ -67,10 +69,13 @@ impl Terms {
     }
 
     /// Keeps the words of two or more characters that are not stop words.
-    fn split_words(&mut self, hasher: &Hasher, len: usize) -> Result<()> {
+    fn split_words(&mut self, runtime: &Runtime, hasher: &Hasher, len: usize) -> Result<()> {
         let (folded, joined) = (&self.folded[..], &mut self.joined[..]);
         let (mut written, mut after_space) = (0, 0);
         for block in (0..=len).step_by(64) {
+            if (block + 64) % STRETCH == 0 {
+                runtime.check()?;
+            }
             let spaces = space_bits(&folded[block..]);
             let mut ends = spaces & !(spaces << 1 | u64::from(after_space == block));
             let after_last = |spaces: u64| match spaces {
@@ -96,6 +101,7 @@ impl Terms {
     /// Turns each run of whitespace into one space. Returns whether there is a surrogate.
     fn split_characters(
         &mut self,
+        runtime: &Runtime,
         hasher: &Hasher,
         len: usize,
         describe: Describe,
@@ -111,6 +117,9 @@ impl Terms {
         let (mut read, mut written, mut previous) = (0, frame, 0);
         let (mut after_space, mut surrogate) = (framed, false);
         while read < len + frame {
+            if read % STRETCH >= STRETCH - 4 {
+                runtime.check()?;
+            }
             let (code, width) = decode(&folded[read..]);
             let space = hasher.alphabet.is_space(code, describe)?;
             if space & after_space {
