@@ -51,8 +51,9 @@ pub trait Rows: Copy {
         groups_of(self.entries(row), visit);
     }
 
-    /// Starts loading the head of a row that will be needed soon.
-    fn prefetch(self, row: u32);
+    /// Starts loading `len` entries from the start of a row. Using one length for all rows keeps
+    /// the loop predictable.
+    fn prefetch(self, row: u32, len: usize);
 }
 
 #[inline(always)]
@@ -69,17 +70,11 @@ fn groups_of<V: Real>(
     }
 }
 
-/// The hardware follows a long row by itself once it has seen this much of it.
-const PREFETCH_BYTES: usize = 512;
-
 #[inline(always)]
 fn prefetch_head<T>(array: &[T], from: usize, len: usize) {
     let head = array.as_ptr().wrapping_add(from).cast::<u8>();
-    let bytes = (len * size_of::<T>()).min(PREFETCH_BYTES);
-    let mut offset = 0;
-    while offset < bytes + 63 {
-        prefetch(head.wrapping_add(offset));
-        offset += 64;
+    for line in 0..=len * size_of::<T>() / 64 {
+        prefetch(head.wrapping_add(64 * line));
     }
 }
 
@@ -122,9 +117,8 @@ impl<V: Real, I: Copy + Into<u64>> Rows for Sparse<'_, V, I> {
     }
 
     #[inline(always)]
-    fn prefetch(self, row: u32) {
+    fn prefetch(self, row: u32, len: usize) {
         let from = self.starts.get(row as usize);
-        let len = self.starts.get(row as usize + 1) - from;
         prefetch_head(self.columns, from, len);
         prefetch_head(self.values, from, len);
     }
@@ -152,8 +146,8 @@ impl<V: Real> Rows for Dense<'_, V> {
     }
 
     #[inline(always)]
-    fn prefetch(self, row: u32) {
-        prefetch_head(self.values, row as usize * self.columns, self.columns);
+    fn prefetch(self, row: u32, len: usize) {
+        prefetch_head(self.values, row as usize * self.columns, len);
     }
 }
 

@@ -60,6 +60,8 @@ pub struct Batch<'a> {
     pub view: &'a View<'a>,
     pub ids: &'a [u32],
     pub layout: Layout,
+    /// How many entries of a row to prefetch.
+    pub head: usize,
     /// The step size, times the number of threads whose tables will be averaged.
     pub step: f32,
     /// What the dual method shrinks its sums by.
@@ -78,7 +80,7 @@ pub fn shrink(value: f32, threshold: f32) -> f32 {
 }
 
 #[inline(always)]
-pub(super) fn shrink_lanes<S: Simd>(values: f32x8<S>, threshold: f32) -> f32x8<S> {
+pub fn shrink_lanes<S: Simd>(values: f32x8<S>, threshold: f32) -> f32x8<S> {
     values - values.min(threshold).max(-threshold)
 }
 
@@ -97,7 +99,7 @@ impl Batch<'_> {
             let outputs = scores.chunks_exact_mut(lanes).zip(reach.chunks_exact_mut(lanes));
             for (slot, (&id, (scores, reach))) in self.ids.iter().zip(outputs).enumerate() {
                 if let Some(&ahead) = ahead.get(slot) {
-                    rows.prefetch(ahead);
+                    rows.prefetch(ahead, self.head);
                 }
                 match (lanes, saga, self.threshold > 0.0) {
                     (1, true, _) => gather_single::<4>(rows, id, table, scores, reach),

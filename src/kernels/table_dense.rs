@@ -21,7 +21,7 @@ impl Batch<'_> {
             for ((centred, &value), mean) in row.iter_mut().zip(rows.row(self.ids[0])).zip(means) {
                 *centred = (f64::from(value) - mean) as f32;
             }
-            ahead.first().inspect(|&&ahead| rows.prefetch(ahead));
+            ahead.first().inspect(|&&ahead| rows.prefetch(ahead, self.head));
         }));
         let row = row.as_chunks::<LANES>().0;
         vectorize!(simd => if self.threshold > 0.0 {

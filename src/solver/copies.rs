@@ -13,11 +13,13 @@
 
 use std::ops::Range;
 
+use fearless_simd::{f32x8, prelude::*};
+
 use super::session::Task;
 use super::steps::{Step, Steps};
 use super::stop::{DualPoint, conjugate};
 use crate::Result;
-use crate::kernels::table::{LANES, Layout, shrink};
+use crate::kernels::table::{LANES, Layout, shrink, shrink_lanes};
 use crate::kernels::{Rows, vectorize, with_rows};
 use crate::objective::Problem;
 use crate::penalty::Strength;
@@ -37,6 +39,7 @@ pub(super) struct Copies<'a> {
     means: Vec<Vec<f32>>,
     /// Laid out like a table. For SAGA's columns: the coefficients at the last merge.
     centre: Vec<f32>,
+    velocity: Vec<f32>,
     /// For SAGA, the number of rows that have each column.
     counts: Vec<f32>,
     ridge: f64,
@@ -59,16 +62,38 @@ fn column_counts(task: Task, problem: &Problem) -> Result<Vec<f32>> {
     )
 }
 
-#[inline(always)]
-fn sum_of(len: usize, term: impl Fn(usize) -> f32) -> f64 {
-    let mut lanes = [0.0; LANES];
-    for first in (0..len / LANES).map(|vector| vector * LANES) {
-        (0..LANES).for_each(|lane| lanes[lane] += term(first + lane));
-    }
-    f64::from(lanes.iter().sum::<f32>() + (len / LANES * LANES..len).map(term).sum::<f32>())
-}
-
 impl Step {
+    /// Moves the centre for `portion` of an epoch. Returns the gain and the L2 penalty.
+    fn follow(
+        &self,
+        portion: f32,
+        sums: &mut [f32],
+        centre: &mut [f32],
+        velocity: &mut [f32],
+    ) -> [f64; 2] {
+        let [gain, squares] = vectorize!(simd => {
+            let load = |values: &[f32; LANES]| f32x8::load_array_ref(simd, values);
+            let (mut gain, mut squares) = (f32x8::splat(simd, 0.0), f32x8::splat(simd, 0.0));
+            let motion = centre.as_chunks_mut().0.iter_mut().zip(velocity.as_chunks_mut().0);
+            for (sums, (centre, velocity)) in sums.as_chunks_mut().0.iter_mut().zip(motion) {
+                let weights = shrink_lanes(load(sums), self.threshold());
+                squares = weights.mul_add(weights, squares);
+                if self.damping > 0.0 {
+                    // Flushing what is negligible keeps slow subnormal numbers out.
+                    let lag = weights - load(centre);
+                    let speed = shrink_lanes(load(velocity) * (1.0 - self.friction * portion) + lag * (self.momentum * portion), 1e-18);
+                    let moved = lag.mul_add(self.pursuit, speed) * portion;
+                    gain = (moved * lag).abs() + gain;
+                    speed.store_array(velocity);
+                    shrink_lanes(load(centre) + moved, 1e-18).store_array(centre);
+                    moved.mul_add(self.size * self.damping, load(sums)).store_array(sums);
+                }
+            }
+            [gain.reduce_sum(), squares.reduce_sum()]
+        });
+        [f64::from(self.damping * gain), f64::from(0.5 * self.l2 * squares)]
+    }
+
     /// The entry of `X' slopes` behind a sum.
     #[inline(always)]
     fn slope(&self, sum: f32, centre: f32) -> f32 {
@@ -117,8 +142,17 @@ impl<'a> Copies<'a> {
             Ok(table)
         })?;
         let counts = if layout.saga { column_counts(task, problem)? } else { Vec::new() };
-        let mut copies =
-            Self { task, layout, steps, tables, means: Vec::new(), centre, counts, ridge: 0.0 };
+        let mut copies = Self {
+            task,
+            layout,
+            steps,
+            tables,
+            means: Vec::new(),
+            centre,
+            velocity: alloc::zeros(layout.len(), PURPOSE)?,
+            counts,
+            ridge: 0.0,
+        };
         copies.share_steps();
         Ok(copies)
     }
@@ -147,30 +181,33 @@ impl<'a> Copies<'a> {
             .collect())
     }
 
-    /// Averages the tables within `span`, lets `change` work on each tile of that and of the
-    /// centre, and gives the result to every table. Returns the sums of what `change` returned.
+    /// Averages the tables within `span`, lets `change` work on each tile of that, of the centre
+    /// and of its velocity, and gives the result to every table. Sums what `change` returns.
     fn rewrite(
         &mut self,
         span: Range<usize>,
-        change: impl Fn(&mut [f32], &mut [f32]) -> [f64; 2] + Sync,
+        change: impl Fn(&mut [f32], &mut [f32], &mut [f32]) -> [f64; 2] + Sync,
     ) -> Result<[f64; 2]> {
         let tile = TILE.next_multiple_of(self.layout.column_step);
         let piece =
             span.len().div_ceil(self.task.runtime.threads_for(span.len())).next_multiple_of(tile);
         let mut tables: Vec<_> =
             self.tables.iter_mut().map(|table| table[span.clone()].chunks_mut(piece)).collect();
-        let pieces = self.centre[span].chunks_mut(piece).map(|centre| {
-            (centre, tables.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>())
+        let motion =
+            self.centre[span.clone()].chunks_mut(piece).zip(self.velocity[span].chunks_mut(piece));
+        let pieces = motion.map(|motion| {
+            (motion, tables.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>())
         });
-        let parts = self.task.runtime.map(pieces, |(centre, mut tables)| {
+        let parts = self.task.runtime.map(pieces, |((centre, velocity), mut tables)| {
             let (share, mut totals) = (1.0 / tables.len() as f32, [0.0; 2]);
             let (first, others) = tables.split_at_mut(1);
-            for (start, (values, centre)) in (0..).step_by(tile).zip(first[0].chunks_mut(tile).zip(centre.chunks_mut(tile))) {
+            let tiles = first[0].chunks_mut(tile).zip(centre.chunks_mut(tile).zip(velocity.chunks_mut(tile)));
+            for (start, (values, (centre, velocity))) in (0..).step_by(tile).zip(tiles) {
                 vectorize!(_ => for (index, other) in others.iter().enumerate() {
                     let scale = if index + 1 == others.len() { share } else { 1.0 };
                     values.iter_mut().zip(&other[start..]).for_each(|(value, other)| *value = (*value + other) * scale);
                 });
-                totals.iter_mut().zip(change(values, centre)).for_each(|(total, term)| *total += term);
+                totals.iter_mut().zip(change(values, centre, velocity)).for_each(|(total, term)| *total += term);
                 others.iter_mut().for_each(|other| other[start..][..values.len()].copy_from_slice(values));
             }
             Ok(totals)
@@ -178,33 +215,16 @@ impl<'a> Copies<'a> {
         Ok(parts.iter().fold([0.0; 2], |a, b| [a[0] + b[0], a[1] + b[1]]))
     }
 
-    /// Averages the tables after `portion` of an epoch, and moves the centre as far towards the
+    /// Averages the tables after `portion` of an epoch, and moves the centre towards the
     /// coefficients. Returns what that gained.
     pub fn merge(&mut self, portion: f32) -> Result<f64> {
-        let over = super::knob("OVER", 1.0) as f32;
-        let follow = |step: Step| {
-            move |sums: &mut [f32], centre: &mut [f32]| {
-                vectorize!(_ => {
-                    let (threshold, centre) = (step.threshold(), &mut centre[..sums.len()]);
-                    let ridge = sum_of(sums.len(), |at| shrink(sums[at], threshold).powi(2));
-                    if step.damping == 0.0 {
-                        return [0.0, 0.5 * f64::from(step.l2) * ridge];
-                    }
-                    let lag = sum_of(sums.len(), |at| (shrink(sums[at], threshold) - centre[at]).powi(2));
-                    for (sum, centre) in sums.iter_mut().zip(centre) {
-                        let moved = over * portion * (shrink(*sum, threshold) - *centre);
-                        *centre += moved;
-                        *sum += step.size * step.damping * moved;
-                    }
-                    [f64::from(step.damping * portion) * lag, 0.5 * f64::from(step.l2) * ridge]
-                })
-            }
-        };
-        let (Layout { lanes, column_step, intercepts, saga, .. }, step) =
-            (self.layout, self.steps.columns);
+        let (Layout { lanes, column_step, intercepts, saga, .. }, steps) =
+            (self.layout, self.steps);
         let [gain, ridge] = match saga {
-            false => self.rewrite(0..intercepts, follow(step))?,
-            true => self.rewrite(0..intercepts, |records, centre| {
+            false => self.rewrite(0..intercepts, |sums, centre, velocity| {
+                steps.columns.follow(portion, sums, centre, velocity)
+            })?,
+            true => self.rewrite(0..intercepts, |records, centre, _| {
                 let (mut moved, mut ridge) = (0.0, 0.0);
                 for (record, centre) in
                     records.chunks_exact(column_step).zip(centre.chunks_exact_mut(column_step))
@@ -214,17 +234,23 @@ impl<'a> Copies<'a> {
                         ridge += weight * weight;
                     }
                 }
-                [f64::from(step.damping * moved / portion), f64::from(0.5 * step.l2 * ridge)]
+                [
+                    f64::from(steps.columns.damping * moved / portion),
+                    f64::from(0.5 * steps.columns.l2 * ridge),
+                ]
             })?,
         };
         self.ridge = ridge;
-        Ok(gain + self.rewrite(intercepts..self.layout.len(), follow(self.steps.intercept))?[0])
+        let [more, _] = self.rewrite(intercepts..self.layout.len(), |sums, centre, velocity| {
+            steps.intercept.follow(portion, sums, centre, velocity)
+        })?;
+        Ok(gain + more)
     }
 
     /// Changes the steps, and leaves `X' slopes` as it is.
     pub fn retune(&mut self, mut steps: Steps) -> Result<()> {
         let convert = |old: Step, new: Step| {
-            move |sums: &mut [f32], centre: &mut [f32]| {
+            move |sums: &mut [f32], centre: &mut [f32], _: &mut [f32]| {
                 // Moving the centre to make up for the new damping keeps the coefficient still.
                 let kept =
                     if new.damping > 0.0 { (old.damping / new.damping).min(4.0) } else { 0.0 };

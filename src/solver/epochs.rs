@@ -84,6 +84,7 @@ impl<'a> Epochs<'a> {
         let template = Batch {
             view: &view,
             ids: &[],
+            head: self.task.outline.row_length.min(super::knob("HEAD", 64.0) as usize),
             layout,
             step: count as f32 * steps.columns.size,
             threshold: if layout.saga { 0.0 } else { steps.columns.threshold() },
@@ -181,14 +182,22 @@ pub(super) fn run(
     let margin = if task.has_duality_gap() && !saga { super::knob("DMARGIN", 1.5) } else { MARGIN };
     // A check is due when the remaining gain falls below this share of the objective.
     let mut due = session.allowance(1.0) / margin;
-    let (mut closing, mut boost) = (false, 1.0);
+    let mut closing = false;
     loop {
         session.count_pass();
         let last = session.settings.max_iter == Some(session.report.iterations + 1);
         let (seen, gain) = epochs.epoch(!saga && (closing || last))?;
         let objective = epochs.estimate_objective()?;
         let before = session.evidence.remaining();
-        session.evidence.record(task.outline.mean_weight() * (seen.distance + gain));
+        let step = epochs.copies.steps.columns;
+        let share = 1.0
+            / (1.0
+                + if task.has_duality_gap() { 10.0 } else { 2.0 }
+                    * f64::from(step.damping * step.size));
+        // The first epoch's gain says nothing about the rate.
+        session
+            .evidence
+            .record((task.outline.mean_weight() * (share * seen.distance + gain)).min(objective));
         let remaining = session.evidence.remaining();
         if super::knob("TRACE", 0.0) > 0.0 {
             eprintln!(
@@ -215,15 +224,8 @@ pub(super) fn run(
         }
         closing = remaining * (remaining / before).min(1.0)
             <= super::knob("CLOSE", 4.0) * due * objective;
-        if epochs.schedule.epoch > 1 && epochs.copies.steps.columns.damping > 0.0 {
-            boost = (boost
-                * (gain / seen.distance * super::knob("BAL", 1.0))
-                    .clamp(0.25, 4.0)
-                    .powf(super::knob("ADAPT", 0.0)))
-            .clamp(0.3, 30.0);
-        }
         let steps =
-            epochs.copies.steps.next(task, &epochs.sample, &seen, epochs.copies.count(), boost);
+            epochs.copies.steps.next(task, &epochs.sample, &seen, gain, epochs.copies.count());
         epochs.copies.retune(steps)?;
         if !saga {
             epochs.schedule.easy = (super::knob("EASY", 0.02)) as f32;

@@ -29,6 +29,7 @@ pub(super) struct Schedule<'a> {
     pub epoch: u32,
     /// Rows with a weighted slope below this are visited less often.
     pub easy: f32,
+    early: u32,
 }
 
 /// Rows laid out for the kernels. The targets and slopes end in a vector of padding.
@@ -60,7 +61,7 @@ impl<'a> Schedule<'a> {
         let (values, streams) = if is_ordered(problem) {
             (super::knob("ORUN", 128.0) as usize, 64)
         } else {
-            (super::knob("RUN", 1536.0) as usize, LANES)
+            (super::knob("RUN", 1536.0) as usize, super::knob("STREAMS", 8.0) as usize)
         };
         let run = (values / outline.row_length).min(outline.rows / 8192).max(1);
         Self {
@@ -71,6 +72,7 @@ impl<'a> Schedule<'a> {
             streams,
             epoch: 0,
             easy: 0.0,
+            early: super::knob("EARLY", 0.0) as u32,
         }
     }
 
@@ -92,7 +94,7 @@ impl<'a> Schedule<'a> {
         let rests = u32::from(size < self.easy)
             + 2 * u32::from(size < self.easy / 4.0)
             + 4 * u32::from(size < self.easy / 16.0);
-        let longest = (self.epoch / 2 + 1).next_power_of_two() / 2;
+        let longest = ((self.epoch + self.early) / 2 + 1).next_power_of_two() / 2;
         ((row.wrapping_mul(0x9E37_79B9) >> 29) + self.epoch) & rests & (longest.max(1) - 1) == 0
     }
 

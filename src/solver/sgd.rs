@@ -88,7 +88,7 @@ impl<W: Real> Learner<'_, W> {
             row.columns.clear();
             row.values.clear();
             with_rows!(&view, rows => {
-                order.get(position + 8).inspect(|&&ahead| rows.prefetch(ahead));
+                order.get(position + 8).inspect(|&&ahead| rows.prefetch(ahead, 24));
                 for (column, _) in order.get(position + 2).into_iter().flat_map(|&next| rows.entries(next)).take(64) {
                     crate::kernels::prefetch(self.weights.as_ptr().wrapping_add(column * width));
                     crate::kernels::prefetch(self.state.as_ptr().wrapping_add(column * width));

@@ -59,6 +59,9 @@ pub(super) struct Step {
     pub damping: f32,
     pub l1: f32,
     pub l2: f32,
+    pub pursuit: f32,
+    pub momentum: f32,
+    pub friction: f32,
 }
 
 impl Step {
@@ -69,6 +72,10 @@ impl Step {
             damping: (stiffness - strength.l2).max(0.0) as f32,
             l1: strength.l1 as f32,
             l2: strength.l2 as f32,
+            pursuit: super::knob("OVER", 1.5) as f32,
+            momentum: super::knob("MOM", 0.6) as f32
+                * (1.0 - 2.0 * strength.l2 / stiffness).max(0.0) as f32,
+            friction: super::knob("FRIC", 0.5) as f32,
         }
     }
 
@@ -87,6 +94,8 @@ pub(super) struct Steps {
     /// The share of a row's feedback that its step allows for. The curvature in that allowance is
     /// an upper bound, and stepping a little beyond the row's own optimum saves epochs.
     pub caution: f32,
+    /// The feedback to aim for.
+    target: f64,
 }
 
 impl Steps {
@@ -96,8 +105,10 @@ impl Steps {
         let columns = Step::new(task.penalty.strength.scaled(scale), stiffness);
         let reach = f64::from(columns.size) * sample.squares;
         // Every row pulls at the intercept, so a small share of a row's reach settles it.
-        let intercept = (curvature / task.outline.width() as f64 / 300.0).max(1.0 / reach.max(1.0));
+        let intercept = (curvature / task.outline.width() as f64 / super::knob("ICAP", 2000.0))
+            .max(1.0 / reach.max(1.0));
         let mut intercept = Step::new(task.strength(task.outline.columns).scaled(scale), intercept);
+        (intercept.pursuit, intercept.momentum) = (1.0, 0.0);
         if !task.outline.intercept {
             intercept = Step::default();
         }
@@ -108,7 +119,13 @@ impl Steps {
         if super::knob("TRACE", 0.0) > 0.0 {
             eprintln!("  steps reach {reach} damping {} batch {batch}", columns.damping);
         }
-        Self { columns, intercept, batch: batch.max(1), caution: super::knob("RELAX", 0.6) as f32 }
+        Self {
+            columns,
+            intercept,
+            batch: batch.max(1),
+            target: super::knob("FEED", 0.5),
+            caution: super::knob("RELAX", 0.6) as f32,
+        }
     }
 
     /// The steps for the first epoch, before anything is known of the feedback.
@@ -138,21 +155,19 @@ impl Steps {
         Self { columns: Step { size: 0.0, ..self.columns }, intercept, ..self }
     }
 
-    /// The steps after an epoch that saw `seen`.
-    pub fn next(
-        &self,
-        task: Task,
-        sample: &Sample,
-        seen: &Seen,
-        copies: usize,
-        boost: f64,
-    ) -> Self {
-        let feedback = seen.feedback / seen.curvature;
-        if super::knob("TRACE", 0.0) > 0.0 {
-            eprintln!("  feedback {feedback} boost {boost}");
-        }
-        let change = (feedback / super::knob("FEED", 1.0) / boost).clamp(0.25, 4.0);
+    /// The steps after an epoch that saw `seen`, and in which the centre's moves made `gain`.
+    pub fn next(&self, task: Task, sample: &Sample, seen: &Seen, gain: f64, copies: usize) -> Self {
+        // Rows that are well ahead of the centre can bear more feedback, and the other way round.
+        let lead = gain / seen.distance;
+        let shift = if lead < 0.1 { lead / 0.1 } else { (lead / super::knob("BAL", 0.7)).max(1.0) };
+        let target = (self.target * shift.clamp(0.25, 4.0).powf(super::knob("ADAPT", 0.3)))
+            .max(super::knob("FEED", 0.5))
+            .min(8.0);
+        let change = (seen.feedback / seen.curvature / target).clamp(0.25, 4.0);
         let stiffness = if change.is_nan() { 1.0 } else { change } / f64::from(self.columns.size);
-        Self::new(task, sample, stiffness, seen.curvature, copies)
+        if super::knob("TRACE", 0.0) > 0.0 {
+            eprintln!("  target {target}");
+        }
+        Self { target, ..Self::new(task, sample, stiffness, seen.curvature, copies) }
     }
 }

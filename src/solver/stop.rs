@@ -49,7 +49,7 @@ impl Evidence {
     /// What further iterations would gain if the trend held.
     pub fn remaining(&self) -> f64 {
         self.trend().map_or(f64::INFINITY, |(latest, ratio)| {
-            let ratio = ratio.min(0.9);
+            let ratio = ratio.clamp(0.08, 0.95);
             latest * ratio / (1.0 - ratio)
         })
     }

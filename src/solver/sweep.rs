@@ -83,7 +83,7 @@ impl Sweep<'_> {
         let mut dampers = vec![[0.0; LANES]; lanes / LANES];
         let mut row = vec![0.0; self.means.len().next_multiple_of(LANES)];
         let mut tally = Tally::default();
-        let lead = (512 / problem.matrix.row_length()).clamp(1, 16);
+        let lead = (super::knob("LEAD", 512.0) as usize / problem.matrix.row_length()).clamp(1, 32);
         let (intercept_step, intercept_threshold) =
             (copies * steps.intercept.size, steps.intercept.threshold());
         let apply = |batch: &Batch, table: &mut [f32], row: &[f32], changes: &[f32]| {
