@@ -28,7 +28,8 @@ fn exponent(value: f64) -> i32 {
 }
 
 impl Matrix<'_> {
-    /// The columns of a sparse matrix that have an entry, in order.
+    /// The columns of a sparse matrix that have an entry, the commonest first: side by side, they
+    /// take a fraction of the cache.
     pub(crate) fn used_columns(&self, runtime: &Runtime) -> Result<Vec<u32>> {
         const PURPOSE: &str = "finding the columns in use";
         let view = self.view();
@@ -44,10 +45,20 @@ impl Matrix<'_> {
             });
             Ok(())
         })?;
-        alloc::collect(
-            (0..view.columns as u32).filter(|&column| used[column as usize].load(Relaxed)),
-            PURPOSE,
-        )
+        let mut counts: Vec<u8> = alloc::zeros(view.columns, PURPOSE)?;
+        with_rows!(&view, matrix => for row in (0..view.rows as u32).step_by((self.stored() >> 19) | 1) {
+            matrix.entries(row).for_each(|(column, _)| counts[column] = counts[column].saturating_add(1));
+        });
+        let mut ranked =
+            alloc::with_capacity(used.iter().filter(|used| used.load(Relaxed)).count(), PURPOSE)?;
+        ranked.extend((0..view.columns as u32).filter(|&column| counts[column as usize] > 0));
+        ranked.sort_unstable_by_key(|&column| (!counts[column as usize], column));
+        ranked.extend(
+            (0..view.columns as u32).filter(|&column| {
+                counts[column as usize] == 0 && used[column as usize].load(Relaxed)
+            }),
+        );
+        Ok(ranked)
     }
 
     /// The sparse matrix with its [`Self::used_columns`] alone. Only the indices are copied.

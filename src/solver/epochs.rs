@@ -5,13 +5,13 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 
-use super::StopReason;
 use super::copies::Copies;
 use super::schedule::Schedule;
 use super::session::{Iterate, Outcome, Session, Task};
 use super::steps::{Sample, Steps};
 use super::stop::MARGIN;
 use super::sweep::{Seen, Sweep};
+use super::{StopReason, mend};
 use crate::Result;
 use crate::kernels::table::{Batch, Layout};
 use crate::objective::{Depth, Problem};
@@ -157,7 +157,17 @@ impl<'a> Epochs<'a> {
                 &self.sample.means,
             )?);
         }
-        let verdict = session.judge_afresh(&iterate, dual)?;
+        let mut verdict = session.judge_afresh(&iterate, dual.as_ref())?;
+        for _ in 0..3 {
+            let close =
+                session.report.last.gap <= session.settings.tol && session.evidence.behind < 1000;
+            if verdict.is_some() || !close {
+                break;
+            }
+            let Some(mended) = mend::step(session, &iterate)? else { break };
+            iterate = mended;
+            verdict = session.judge_afresh(&iterate, dual.as_ref())?;
+        }
         Ok((iterate, verdict))
     }
 }
@@ -169,7 +179,8 @@ pub(super) fn run(
     start: Vec<f64>,
     warm: bool,
 ) -> Result<Outcome> {
-    session.begin(if saga { "saga" } else { "dual" });
+    session.name_method(if saga { "saga" } else { "dual" });
+    session.evidence.restart(0.08);
     let task = session.task;
     if session.limit().is_some() || !suits_single_precision(task, problem) {
         return session.conclude(session.evaluate(start, Depth::Coupling)?);
@@ -228,7 +239,7 @@ pub(super) fn run(
             epochs.copies.steps.next(task, &epochs.sample, &seen, gain, epochs.copies.count());
         epochs.copies.retune(steps)?;
         if !saga {
-            epochs.schedule.easy = (super::knob("EASY", 0.02)) as f32;
+            epochs.schedule.easy = super::knob("EASY", 0.01) as f32;
         }
     }
 }

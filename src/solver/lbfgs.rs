@@ -121,7 +121,9 @@ impl Memory {
 }
 
 pub(super) fn run(session: &mut Session, start: Vec<f64>) -> Result<Outcome> {
-    session.begin("lbfgs");
+    session.name_method("lbfgs");
+    // Its gains come in bursts, so one quiet stretch proves little.
+    session.evidence.restart(0.5);
     let task = session.task;
     // A longer memory saves passes, but with few values to a column it costs as much as they do.
     let capacity = (task.outline.work() / task.outline.size() as f64 / super::knob("MEM", 4.0))
@@ -130,8 +132,9 @@ pub(super) fn run(session: &mut Session, start: Vec<f64>) -> Result<Outcome> {
     let mut iterate = session.evaluate(start, Depth::Coupling)?;
     let mut model = Curvature::affordable(session, &iterate)?;
     let (mut modelled_at, mut age, mut expected) = (iterate.objective, 0.0, f64::INFINITY);
+    let mut nearly_done = false;
     loop {
-        if iterate.depth() >= Depth::Diagonal {
+        if nearly_done || (model.is_complete() && age == 0.0) {
             // Only a model of this very point may end the fit.
             let fresh = age == 0.0;
             let verdict = session.judge(&iterate, None, |session| {
@@ -148,21 +151,13 @@ pub(super) fn run(session: &mut Session, start: Vec<f64>) -> Result<Outcome> {
         let [promised] = task.sum(|index, strength| {
             [-0.5 * iterate.subgradient(index, strength) * direction[index]]
         })?;
-        let nearly_done = if model.is_complete() {
-            0.1 * promised
-        } else {
-            expected.min(session.evidence.remaining()) * 0.7
-        };
-        let nearly_done = MARGIN * nearly_done <= session.allowance(iterate.objective);
+        let left = if model.is_complete() { 0.1 * promised } else { 0.5 * expected };
+        nearly_done = MARGIN * left <= session.allowance(iterate.objective);
         let outdated = age + 1.0 >= model.cost
             && (modelled_at - iterate.objective + promised
                 > super::knob("REFRESH", 0.05) * iterate.objective
                 || age >= 15.0 * (1.0 + model.cost));
-        let depth = match (outdated, nearly_done) {
-            (true, _) => Depth::Coupling,
-            (_, true) => Depth::Coupling,
-            _ => Depth::Gradient,
-        };
+        let depth = if outdated || nearly_done { Depth::Coupling } else { Depth::Gradient };
         let search = Search {
             from: &iterate,
             direction: &direction,
@@ -175,6 +170,7 @@ pub(super) fn run(session: &mut Session, start: Vec<f64>) -> Result<Outcome> {
                 return session.conclude(iterate);
             }
             memory.forget();
+            nearly_done = false;
             continue;
         };
         session.evidence.record(iterate.objective - next.objective);

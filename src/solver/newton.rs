@@ -158,7 +158,7 @@ pub(super) fn run(
     if inner == Inner::Cholesky && !task.penalty.has_l1() {
         check_size(task.outline.size())?;
     }
-    session.evidence.forget_progress();
+    session.evidence.restart(0.1);
     let mut iterate = session.evaluate(start, Depth::Coupling)?;
     let (mut promised_before, mut kept): (f64, Option<Curvature>) = (f64::INFINITY, None);
     loop {

@@ -72,7 +72,7 @@ impl<'a> Schedule<'a> {
             streams,
             epoch: 0,
             easy: 0.0,
-            early: super::knob("EARLY", 0.0) as u32,
+            early: super::knob("EARLY", 2.0) as u32,
         }
     }
 

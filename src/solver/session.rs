@@ -194,12 +194,7 @@ impl<'a, 'c> Session<'a, 'c> {
         })
     }
 
-    /// Notes that a method takes over.
-    pub fn begin(&mut self, method: &'static str) {
-        self.name_method(method);
-        self.evidence.forget_progress();
-    }
-
+    /// Notes that a method runs.
     pub fn name_method(&mut self, method: &'static str) {
         if !self.report.methods.contains(&method) {
             self.report.methods.push(method);

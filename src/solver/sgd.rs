@@ -264,7 +264,8 @@ pub(super) fn run(
     start: Vec<f64>,
     warm: bool,
 ) -> Result<Outcome> {
-    session.begin("sgd");
+    session.name_method("sgd");
+    session.evidence.restart(0.5);
     check_range(problem)?;
     let task = session.task;
     let mut state: Vec<[f32; 2]> = alloc::zeros(start.len(), "the solver's state")?;

@@ -7,7 +7,7 @@ use super::{GapKind, StopReason, separation};
 use crate::Result;
 use crate::matrix::Outlier;
 use crate::objective::Depth;
-use crate::penalty::shrink;
+use crate::penalty::{Strength, shrink};
 
 /// Estimates are multiplied by this. The Newton decrement is half of the truth on the loss's
 /// exponential tail, and so is a geometric extrapolation of progress that decays like `1 / t^2`.
@@ -18,7 +18,11 @@ pub(super) const MARGIN: f64 = 3.0;
 pub(super) struct Evidence {
     /// How much each iteration of the current method lowered the objective.
     gains: Vec<f64>,
+    /// The fastest decay of those gains that is believed of the method.
+    fastest: f64,
     outliers: Option<Vec<Outlier>>,
+    /// The coefficients that the last judgement found left behind.
+    pub behind: usize,
 }
 
 /// A point `a` of the dual problem, which has a slope for each score.
@@ -29,7 +33,21 @@ pub(super) struct DualPoint {
     pub imbalance: Vec<f64>,
 }
 
+/// Whether a coefficient's squared subgradient exceeds `limit` times its curvature.
+#[inline(always)]
+pub(super) fn is_behind(iterate: &Iterate, index: usize, strength: Strength, limit: f64) -> bool {
+    let (slope, curvature) =
+        (iterate.subgradient(index, strength), iterate.diagonal[index] + strength.l2);
+    !(slope * slope <= limit * curvature && (slope == 0.0 || curvature > 0.0))
+}
+
 impl Evidence {
+    /// Starts on a method whose gains can be trusted to shrink by no more than `fastest` a time.
+    pub fn restart(&mut self, fastest: f64) {
+        self.fastest = fastest;
+        self.forget_progress();
+    }
+
     pub fn forget_progress(&mut self) {
         self.gains.clear();
     }
@@ -49,7 +67,7 @@ impl Evidence {
     /// What further iterations would gain if the trend held.
     pub fn remaining(&self) -> f64 {
         self.trend().map_or(f64::INFINITY, |(latest, ratio)| {
-            let ratio = ratio.clamp(0.08, 0.95);
+            let ratio = ratio.clamp(self.fastest, 0.95);
             latest * ratio / (1.0 - ratio)
         })
     }
@@ -71,7 +89,7 @@ impl Evidence {
 
 /// The conjugate of a penalty with `l2 > 0`.
 #[inline(always)]
-pub(super) fn conjugate(strength: crate::penalty::Strength, slope: f64) -> f64 {
+pub(super) fn conjugate(strength: Strength, slope: f64) -> f64 {
     0.5 * shrink(slope, strength.l1).powi(2) / strength.l2
 }
 
@@ -92,17 +110,22 @@ impl Session<'_, '_> {
         objective * tol / (1.0 + tol)
     }
 
+    /// The bar for [`is_behind`]: `(25 sqrt(tol))^2`, for weights of mean 1.
+    pub fn coefficient_limit(&self) -> f64 {
+        625.0 * self.settings.tol * self.task.outline.mean_weight()
+    }
+
     /// Applies the rule to an iterate with its diagonal, and records the gap. Returns why to stop.
     ///
     /// `estimate` gives the excess if the duality gap cannot; see [`Self::estimate`].
     pub fn judge(
         &mut self,
         iterate: &Iterate,
-        dual: Option<DualPoint>,
+        dual: Option<&DualPoint>,
         estimate: impl FnOnce(&mut Self) -> Result<f64>,
     ) -> Result<Option<StopReason>> {
         let task = self.task;
-        let limit = 625.0 * self.settings.tol * task.outline.mean_weight();
+        let limit = self.coefficient_limit();
         let bounded = task.has_duality_gap();
         // The gradient is a dual point too. Its gap is a sum of terms that are never negative.
         let [behind, gap, spread] = task.sum(|index, strength| {
@@ -111,10 +134,9 @@ impl Session<'_, '_> {
                 iterate.coefficients[index],
                 iterate.diagonal[index],
             );
-            let settled = slope * slope <= limit * (curvature + strength.l2)
-                && (slope == 0.0 || curvature + strength.l2 > 0.0);
+            let behind = f64::from(is_behind(iterate, index, strength, limit));
             if strength.l2 == 0.0 {
-                return [f64::from(!settled), 0.0, 0.0];
+                return [behind, 0.0, 0.0];
             }
             let loss_slope = iterate.gradient[index] - strength.l2 * weight;
             let gap = match strength.l1 {
@@ -124,7 +146,7 @@ impl Session<'_, '_> {
                         .max(0.0)
                 }
             };
-            [f64::from(!settled), gap, curvature / strength.l2]
+            [behind, gap, curvature / strength.l2]
         })?;
         let mut excess = f64::INFINITY;
         if bounded {
@@ -157,6 +179,7 @@ impl Session<'_, '_> {
                 (excess, self.report.gap_kind) = (estimate, GapKind::Estimate);
             }
         }
+        self.evidence.behind = behind as usize;
         self.report.last = self.measure(iterate.objective, excess);
         Ok(if separation::is_complete(task, iterate) {
             Some(StopReason::Separation)
@@ -242,7 +265,7 @@ impl Session<'_, '_> {
     pub fn judge_afresh(
         &mut self,
         iterate: &Iterate,
-        dual: Option<DualPoint>,
+        dual: Option<&DualPoint>,
     ) -> Result<Option<StopReason>> {
         self.judge(iterate, dual, |session| {
             Curvature::affordable(session, iterate)?.estimate(session, iterate)
