@@ -133,15 +133,21 @@ def learn(
     shape (columns + 1, width, 2). To go on from a fit, `state[..., 0]` starts as its curvature.
     """
 
+# The columns (None for all), their coefficients, the report and the held-out score.
+_Step: TypeAlias = tuple[_Ids | None, _Floats, _Report, float | None]
+
 def trace(
     paths: Sequence[Any], settings: Settings, budget: int, side_by_side: int
-) -> list[list[tuple[_Ids | None, _Floats, _Report, float | None]]]:
-    """Warm-started fits over one matrix: (columns or None for all, coefficients, report, score).
+) -> list[list[_Step]]:
+    """Warm-started fits over one matrix.
 
     A path has a `problem`, its `penalties`, a `start` of (columns, coefficients) or None, and
     `held_out`: None, or (problem, "neg_log_loss" or "accuracy", a shift of the intercepts). Paths
     end early once the results pass `budget` bytes. Threads are shared among `side_by_side` fits.
     """
+
+def trace_abreast(paths: Sequence[Any], settings: Settings) -> list[list[_Step]]:
+    """As many first steps of each path as can be fitted many to a pass, possibly none."""
 
 # Inference. Squares are in the order of the coefficients, for columns less their `shifts`.
 

@@ -156,6 +156,12 @@ class _Course:
     start: Point | None = None
     results: deque[tuple[Point, dict[str, Any], float | None]] = field(default_factory=deque)
 
+    def take(self, steps: Sequence[_fastlogit._Step]) -> None:
+        self.penalties = self.penalties[len(steps) :]
+        for columns, values, report, score in steps:
+            self.start = Point(columns, values)
+            self.results.append((self.start, report, score))
+
 
 class Grid:
     """Every pair of `Cs` and `l1_ratios`, fitted from the least C to the largest."""
@@ -169,6 +175,7 @@ class Grid:
             [estimator._solver(data.schema, C, ratio) for C in Cs[self._order].tolist()]
             for ratio in l1_ratios
         ]
+        self._settings = self._solvers[0][0].settings
         self._short: list[tuple[Report, int]] = []
         self._fits = 0
 
@@ -191,8 +198,12 @@ class Grid:
             for ratio, solvers in enumerate(self._solvers)
         ]
         everyone = [course for *_, courses in runs for course in courses if course is not None]
+        abreast = everyone
         while any(steps for _, _, steps, _ in runs):
-            self._advance(everyone)
+            if abreast:
+                abreast = self._advance_abreast(abreast)
+            else:
+                self._advance(everyone)
             for fold, ratio, steps, courses in runs:
                 while steps and all(course is None or course.results for course in courses):
                     yield self._collect(fold, ratio, steps.popleft(), courses)
@@ -214,17 +225,25 @@ class Grid:
         problems = (piece.problem for piece in fold.pieces)
         return [None if p is None else _Course(p, penalties, fold.held_out) for p in problems]
 
+    def _advance_abreast(self, courses: Sequence[_Course]) -> list[_Course]:
+        """Tries to fit many steps at once. Returns the courses that can go on that way."""
+        _, columns, values, *_ = self._data.parts
+        count = max(_BUDGET // (8 * min(columns, values.size + 1) * len(courses)), 1)
+        asked = [replace(course, penalties=course.penalties[:count]) for course in courses]
+        traced = _fastlogit.trace_abreast(asked, self._settings)
+        for course, steps in zip(courses, traced, strict=True):
+            course.take(steps)
+        pairs = zip(courses, traced, strict=True)
+        return [course for course, steps in pairs if len(steps) == count and course.penalties]
+
     def _advance(self, courses: Sequence[_Course]) -> None:
         waiting = sorted(courses, key=lambda course: -len(course.penalties))
         asked = waiting
         if self._estimator.verbose:
             asked = [replace(course, penalties=course.penalties[:1]) for course in waiting]
-        traced = _fastlogit.trace(asked, self._solvers[0][0].settings, _BUDGET, len(courses))
+        traced = _fastlogit.trace(asked, self._settings, _BUDGET, len(courses))
         for course, steps in zip(waiting, traced, strict=True):
-            course.penalties = course.penalties[len(steps) :]
-            for columns, values, report, score in steps:
-                course.start = Point(columns, values)
-                course.results.append((course.start, report, score))
+            course.take(steps)
 
     def _collect(self, fold: Fold, ratio: int, step: int, courses: list[_Course | None]) -> Fitted:
         points, iterations, score = [], 0, None

@@ -3,6 +3,7 @@
 
 pub mod gather;
 pub mod gram;
+pub mod lanes;
 pub mod linalg;
 pub mod math;
 mod memory;

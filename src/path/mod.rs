@@ -1,5 +1,6 @@
 //! Regularisation paths: runs of fits in which each starts from the one before.
 
+mod abreast;
 mod held_out;
 mod point;
 
@@ -11,6 +12,7 @@ pub use held_out::{HeldOut, Metric};
 pub use point::Point;
 
 use crate::Result;
+use crate::kernels::lanes::LANES;
 use crate::matrix::Matrix;
 use crate::objective::Problem;
 use crate::penalty::Penalty;
@@ -74,6 +76,57 @@ pub fn trace(
     Ok(results.iter().map(|steps| std::mem::take(&mut *lock(steps))).collect())
 }
 
+/// Like [`trace`], but fits many steps in each pass over the matrix, which is several times faster.
+///
+/// It takes only some kinds of fit, so each path comes back with as many of its first steps as
+/// could be done, possibly none. Starts are ignored.
+pub fn trace_abreast(
+    paths: &[Path],
+    settings: &Settings,
+    runtime: &Runtime,
+) -> Result<Vec<Vec<Step>>> {
+    let mut results: Vec<Vec<Step>> = paths.iter().map(|_| Vec::new()).collect();
+    let cells_over = |matrix| {
+        let mut cells = Vec::new();
+        for (at, path) in paths.iter().enumerate() {
+            let suits = |penalty: &&&Penalty| {
+                abreast::suits(&Problem { matrix, ..path.problem }, penalty, settings)
+            };
+            cells.extend(
+                (0..path.penalties.iter().take_while(suits).count()).map(|step| (step, at)),
+            );
+        }
+        // Weak penalties take the most epochs, so they go together, and first.
+        cells.sort_by(|a, b| b.cmp(a));
+        cells
+    };
+    // A pass for sixteen costs about as much as three for one.
+    let Some(first) = paths.first().filter(|first| cells_over(first.problem.matrix).len() > 3)
+    else {
+        return Ok(results);
+    };
+    let columns = Columns::of(&first.problem, runtime)?;
+    let cells = cells_over(&columns.matrix);
+    let share = runtime.shared_among(cells.len().div_ceil(LANES));
+    let groups = runtime.map(cells.chunks(LANES), |cells| {
+        let posed = cells.iter().map(|&(step, at)| {
+            let problem = Problem { matrix: &columns.matrix, ..paths[at].problem };
+            (problem, paths[at].penalties[step].strength.l2)
+        });
+        let fits = abreast::fit(&posed.collect::<Vec<_>>(), settings, &share)?;
+        let steps = fits.into_iter().zip(cells).map(|(fit, &(_, at))| {
+            let step = |(values, report)| finish(&paths[at], &columns, values, report, &share);
+            fit.map(step).transpose()
+        });
+        steps.collect::<Result<Vec<_>>>()
+    })?;
+    for (done, &(step, at)) in groups.into_iter().flatten().rev().zip(cells.iter().rev()) {
+        let follows = results[at].len() == step;
+        results[at].extend(done.filter(|_| follows));
+    }
+    Ok(results)
+}
+
 /// The matrix without its empty columns, where they would be most of every fit's coefficients.
 struct Columns<'a> {
     matrix: Matrix<'a>,
@@ -114,11 +167,22 @@ fn advance(
         last.map(|point| point.expand(used, problem.matrix.columns(), width)).transpose()?;
     let penalty = restricted.as_ref().unwrap_or(penalty);
     let fit = solver::fit(&problem, penalty, settings, start.as_deref(), None, runtime)?;
+    finish(path, columns, fit.coefficients, fit.report, runtime)
+}
+
+fn finish(
+    path: &Path,
+    columns: &Columns,
+    coefficients: Vec<f64>,
+    mut report: Report,
+    runtime: &Runtime,
+) -> Result<Step> {
     let score = path.held_out.as_ref();
-    let score = score.map(|rows| rows.score(problem.matrix, &fit.coefficients, runtime));
-    let mut report = fit.report;
+    let score =
+        score.map(|rows| rows.score(&columns.matrix, &coefficients, runtime)).transpose()?;
+    let used = columns.used.as_deref();
     if let Some(used) = used {
         report.separating.iter_mut().for_each(|column| *column = used[*column] as usize);
     }
-    Ok(Step { score: score.transpose()?, point: Point::of(fit.coefficients, used, width)?, report })
+    Ok(Step { score, point: Point::of(coefficients, used, path.problem.width())?, report })
 }

@@ -8,8 +8,9 @@ use super::arrays::{Array, optional_slice, slice};
 use super::call::detached;
 use super::fit::{PyPenalty, PySettings, coefficient_array, report_dict};
 use super::problem::{PyProblem, with_problems};
-use crate::path::{self, HeldOut, Metric, Path, Point};
-use crate::runtime::alloc;
+use crate::Result;
+use crate::path::{self, HeldOut, Metric, Path, Point, Step};
+use crate::runtime::{Runtime, alloc};
 
 #[derive(FromPyObject)]
 struct PyPath<'py> {
@@ -37,14 +38,15 @@ fn metric(name: &str) -> PyResult<Metric> {
     }
 }
 
-#[pyfunction]
-fn trace<'py>(
+type Traced<'py> = Vec<Vec<Bound<'py, PyAny>>>;
+
+/// Borrows the paths for `work`, and converts its steps.
+fn follow<'py>(
     py: Python<'py>,
-    paths: Vec<PyPath<'py>>,
+    paths: &[PyPath<'py>],
     settings: &PySettings,
-    budget: usize,
-    side_by_side: usize,
-) -> PyResult<Vec<Vec<Bound<'py, PyAny>>>> {
+    work: impl FnOnce(&[Path], &Runtime) -> Result<Vec<Vec<Step>>> + Send,
+) -> PyResult<Traced<'py>> {
     let pairs = paths.iter().flat_map(|path| {
         [path.problem.get(), path.held_out.as_ref().map_or(&path.problem, |rows| &rows.0).get()]
     });
@@ -61,11 +63,8 @@ fn trace<'py>(
                 held_out: held_out.transpose()?,
             });
         }
-        let traced = detached(py, settings.n_jobs, |runtime, _| {
-            let share = runtime.shared_among(side_by_side);
-            path::trace(&borrowed, &settings.settings, budget, &share, runtime)
-        })?;
-        let convert = |(steps, path): (Vec<path::Step>, &Path)| {
+        let traced = detached(py, settings.n_jobs, |runtime, _| work(&borrowed, runtime))?;
+        let convert = |(steps, path): (Vec<Step>, &Path)| {
             let steps = steps.into_iter().map(|step| {
                 let columns = step.point.columns.map(|columns| columns.into_pyarray(py));
                 let values = coefficient_array(py, step.point.values, path.problem.width())?;
@@ -78,6 +77,31 @@ fn trace<'py>(
     })
 }
 
+#[pyfunction]
+fn trace<'py>(
+    py: Python<'py>,
+    paths: Vec<PyPath<'py>>,
+    settings: &PySettings,
+    budget: usize,
+    side_by_side: usize,
+) -> PyResult<Traced<'py>> {
+    follow(py, &paths, settings, |paths, runtime| {
+        path::trace(paths, &settings.settings, budget, &runtime.shared_among(side_by_side), runtime)
+    })
+}
+
+#[pyfunction]
+fn trace_abreast<'py>(
+    py: Python<'py>,
+    paths: Vec<PyPath<'py>>,
+    settings: &PySettings,
+) -> PyResult<Traced<'py>> {
+    follow(py, &paths, settings, |paths, runtime| {
+        path::trace_abreast(paths, &settings.settings, runtime)
+    })
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(trace, module)?)
+    module.add_function(wrap_pyfunction!(trace, module)?)?;
+    module.add_function(wrap_pyfunction!(trace_abreast, module)?)
 }
