@@ -17,6 +17,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 
 def timed(call: Callable[[], Any], repeats: int) -> tuple[float, Any]:
@@ -54,12 +55,14 @@ def breast_cancer() -> None:
     X, y = load_breast_cancer(return_X_y=True)
     X, _, y, _ = train_test_split(X, y, test_size=0.25, stratify=y, random_state=0)
     solvers = ("lbfgs", "newton-cholesky", "liblinear")
-    compare_searches(
-        lambda search: make_pipeline(StandardScaler(), search).fit(X, y),
-        {"Cs": 20, "cv": 5, "penalty": "l2", "max_iter": 5000},
-        [{"solver": solver, "n_jobs": jobs} for solver in solvers for jobs in (1, -1)],
-        repeats=5,
-    )
+    # On so small a table, BLAS threads only slow scikit-learn down. Its folds may use every core.
+    with threadpool_limits(1, user_api="blas"):
+        compare_searches(
+            lambda search: make_pipeline(StandardScaler(), search).fit(X, y),
+            {"Cs": 20, "cv": 5, "penalty": "l2", "max_iter": 5000},
+            [{"solver": solver, "n_jobs": jobs} for solver in solvers for jobs in (1, -1)],
+            repeats=5,
+        )
 
 
 def reviews() -> None:

@@ -194,7 +194,7 @@ class LogisticRegressionCV(BaseLogistic):
         table: Any = sum(cell.table(schema) for cell in cells)
         results |= self._laid_out(schema, search, given, float(C), float(l1_ratio))
         self._replace_fit(self._model_attributes(schema, table / len(cells)) | results)
-        vars(self).pop("report_", None)
+        self.__dict__.pop("report_", None)
         return self
 
     def score(
@@ -206,8 +206,8 @@ class LogisticRegressionCV(BaseLogistic):
         **params: Any,
     ) -> float:
         """The accuracy, or the score by `scoring` if that was given."""
-        self._check_fitted()
         _, params = self._route("score", sample_weight, params)
+        self._check_fitted()
         if _is_unset(self.scoring):
             return super().score(X, y, params.get("sample_weight"), offset)
         model = self if offset is None else Candidate.like(self, vars(self), offset)

@@ -60,7 +60,7 @@ class Likelihood:
 
     def maximise(self, table: Floats) -> tuple[Floats, float, Floats]:
         """From a table near the maximum: the one there, its loss, and the inverse Hessian."""
-        table, before = table.copy(), np.inf
+        table, before = table.copy(), np.array(np.inf)
         loss, slopes = _fastlogit.loss_and_gradient(self.problem, table, self.n_jobs)
         for _ in range(6):
             inverse = self._inverse_hessian(table)
@@ -124,7 +124,7 @@ class Likelihood:
         flat = vectors[:, values <= max(values[0], 1 / _LARGEST_INFLATION)]
         parts = abs(self._uncentred(flat / scale[:, None]) * scale[:, None]).max(axis=1)
         involved = (parts > 1e-4).reshape(-1, max(self.width - 1, 1)).any(axis=1)
-        names = [self.names[j] for j in np.flatnonzero(involved)]
+        names = [self.names[j] for j in np.flatnonzero(involved).tolist()]
         fault = "are collinear, or nearly so" if len(names) > 1 else "is collinear: it is all zeros"
         return NoInference(
             f"The column{'s' * (len(names) > 1)} {listed(names, 20)} {fault}, so the data does not "

@@ -28,7 +28,7 @@ class Candidate(LogisticRegression):
     @classmethod
     def like(cls, estimator: Any, attributes: Mapping[str, Any], offset: Any) -> Candidate:
         candidate = cls(threshold=estimator.threshold, n_jobs=estimator.n_jobs)
-        vars(candidate).update(attributes, _offset=offset)
+        candidate._replace_fit({**attributes, "_offset": offset})
         return candidate
 
     def _evaluate(self, X: Any, offset: ArrayLike | None, output: str) -> NDArray[Any]:
@@ -61,7 +61,7 @@ def knowing_classes(scorer: Any, classes: NDArray[Any]) -> Scorer:
 def plain_inputs(X: Any, data: TrainingData) -> tuple[Any, Any]:
     """`X` as an array or a CSR matrix, and `y` as an array, for splitters and scorers."""
     rows, columns, values, indices, indptr = data.parts
-    if indices is None:
+    if indices is None or indptr is None:
         X = values
     elif not (is_sparse(X) and X.format == "csr"):
         X = scipy.sparse.csr_matrix((values, indices, indptr), shape=(rows, columns))

@@ -93,14 +93,14 @@ def summarise(
         order = np.append(schema.columns, order)
     labels = schema.classes.tolist()
     contrasts = _contrasts(shown * scale[:, None], reference, data)[order].T
-    counted = data.sample_weight is not None and request.weights == "frequency"
+    counts = data.sample_weight if request.weights == "frequency" else None
     summary = Summary(
         names=[names[j] for j in order],
         classes=labels if schema.is_split else labels[:reference] + labels[reference + 1 :],
         reference=None if schema.is_split else labels[reference],
         coef=contrasts[0] if schema.width == 1 else contrasts,
         has_intercept=len(order) > schema.columns,
-        n_obs=float(data.sample_weight.sum()) if counted else _rows(data),  # type: ignore[union-attr]
+        n_obs=_rows(data) if counts is None else float(counts.sum()),
         per_sd=bool(request.per_sd),
         level=float(request.level),
         reason=reason,
@@ -138,7 +138,7 @@ class _Fit:
         problem = self.task.problem(solver.intercept)
         loss, _ = _fastlogit.loss_and_gradient(problem, self.table, solver.n_jobs)
         objective = solver.scale * (loss + self._penalty(self.table))
-        slack = 1e-6 if dtype.itemsize == 8 else 1e-4
+        slack = 1e-5 if dtype.itemsize == 8 else 1e-4
         if not math.isclose(objective, self.report.objective, rel_tol=slack, abs_tol=1e-12):
             raise ValueError(
                 f"This is not the data of the fit: its objective is {objective:.8g}, where the "

@@ -63,7 +63,7 @@ def choose_threshold(
         raise ValueError("proba must lie between 0 and 1, as the results of predict_proba do")
     if labels.ids is not None:
         return _best_cut(labels.ids, chances, weights, goal)
-    cuts = np.empty(shape[1])
+    cuts = np.empty(len(labels.classes))
     for label in range(len(cuts)):
         try:
             cuts[label] = _best_cut(labels.column(label), chances[:, label], weights, goal)

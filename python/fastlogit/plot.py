@@ -76,7 +76,7 @@ def odds_ratios(
     interval = f" ({100 * summary.level:g}% interval)" if summary.errors else ""
     ax.set_xlabel(title + interval, parse_math=False)
     if len(classes) > 1:
-        _legend(ax, handles, summary.classes)
+        _legend(ax, handles, summary.classes, "lower right")
     return ax
 
 
@@ -88,7 +88,7 @@ def coefficient_path(
     feature_names: ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Coefficients against C. The `top` largest are named, and up to 200 more are grey.
+    """Coefficients against C. The `top` with the largest mean share are named, 200 more grey.
 
     `label` picks the class whose score is shown; by default the last.
     """
@@ -100,7 +100,8 @@ def coefficient_path(
     # Two sweeps over the compact path, since all of a wide one may not fit in memory.
     reach = np.zeros(schema.columns)
     for index in order:
-        np.maximum(reach, abs(path._cells[index].table(schema)[:-1, row]), out=reach)
+        sizes = abs(path._cells[index].table(schema)[:-1, row])
+        reach += sizes / (sizes.sum() or 1)
     shown = np.argsort(-reach, kind="stable")[: np.count_nonzero(reach)]
     shown = shown if top is None else shown[: top + 200]
     lines = sign * np.array([path._cells[index].table(schema)[shown, row] for index in order]).T
@@ -120,8 +121,7 @@ def coefficient_path(
 
 def cv_curve(estimator: LogisticRegressionCV, *, ax: Axes | None = None) -> Axes:
     """The mean held-out score against C, with a band of one standard error, and the choice."""
-    if is_instance(estimator, "sklearn.pipeline", "Pipeline"):
-        estimator = estimator[-1]
+    estimator = _last_step(estimator)
     if not hasattr(estimator, "_scores"):
         raise TypeError(f"cv_curve needs a fitted LogisticRegressionCV, not {estimator!r}")
     order = np.argsort(estimator.Cs_)
@@ -142,19 +142,25 @@ def cv_curve(estimator: LogisticRegressionCV, *, ax: Axes | None = None) -> Axes
     return ax
 
 
-def convergence(*fits: Any, x: str = "seconds", ax: Axes | None = None) -> Axes:
-    """The relative gap to the minimum against "seconds" or "passes", for estimators or reports."""
+def convergence(
+    *fits: Any, x: str = "seconds", minimum: float | None = None, ax: Axes | None = None
+) -> Axes:
+    """The relative gap to the minimum against "seconds" or "passes", for estimators or reports.
+
+    The gaps are those that the solvers reported as they went. With the `minimum` of the objective,
+    such as a tight fit's, they are measured from that.
+    """
     if x not in ("seconds", "passes"):
         raise ValueError(f"x must be 'seconds' or 'passes', not {x!r}")
-    fits = tuple(f[-1] if is_instance(f, "sklearn.pipeline", "Pipeline") else f for f in fits)
-    reports = [getattr(fit, "report_", fit) for fit in fits]
+    reports = [getattr(_last_step(fit), "report_", fit) for fit in fits]
     if not reports or not all(hasattr(report, "history") for report in reports):
         raise TypeError("convergence needs fitted estimators, or their `report_`")
     ax, handles = _axes(ax), []
     for report, color in zip(reports, _colors(len(reports)), strict=True):
         for each in report.per_class or (report,):
             steps = each.history or (each,)
-            gaps = np.maximum([step.gap for step in steps], np.finfo(float).eps)
+            gaps = np.array([abs(s.objective / minimum - 1) if minimum else s.gap for s in steps])
+            gaps = np.maximum(gaps, np.finfo(float).eps)
             lines = ax.plot([getattr(step, x) for step in steps], gaps, ".-", color=color)
         handles += lines
     ax.set(yscale="log", xlabel=x, ylabel="relative gap to the minimum")
@@ -181,8 +187,8 @@ def probability_curve(
         heights = places if binary else -0.03 - 0.025 * places
         ax.scatter(values, heights, c=colors[places], marker="o" if binary else "|", alpha=0.7)
     if binary:
-        threshold = getattr(model, "threshold", None)
-        ax.axhline(threshold if np.isscalar(threshold) else 0.5, linestyle=":", **_GUIDE)  # type: ignore[arg-type]
+        threshold = getattr(_last_step(model), "threshold", None)
+        ax.axhline(threshold if isinstance(threshold, float) else 0.5, linestyle=":", **_GUIDE)
     else:
         _legend(ax, handles, classes)
     ax.set_xlabel(table.names[0], parse_math=False)
@@ -268,7 +274,11 @@ class _Table:
             raise ValueError(f"y has shape {labels.shape}, but X has {len(self._values)} rows")
         some = np.random.default_rng(0).permutation(len(labels))[:_MOST_POINTS]
         places = np.array([_position(classes, label) for label in labels[some].tolist()])
-        return self._values[np.ix_(some, self._columns)].T, places
+        return self._values[some][:, self._columns].T, places
+
+
+def _last_step(model: Any) -> Any:
+    return model[-1] if is_instance(model, "sklearn.pipeline", "Pipeline") else model
 
 
 def _axes(ax: Axes | None) -> Axes:
@@ -295,10 +305,11 @@ def _text(name: Any) -> str:
     return printable(str(name))
 
 
-def _legend(ax: Axes, handles: Sequence[Any], names: Sequence[Any]) -> None:
+def _legend(ax: Axes, handles: Sequence[Any], names: Sequence[Any], loc: Any = "best") -> None:
     """Names go in afterwards, since matplotlib reads a leading underscore or a dollar as markup."""
     if not handles:
         return
-    legend = ax.legend(handles, [" "] * len(handles), fontsize="small", ncols=len(names) // 16 + 1)
+    blanks, columns = [" "] * len(handles), len(names) // 16 + 1
+    legend = ax.legend(handles, blanks, loc=loc, fontsize="small", ncols=columns)
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set(text=_text(name), parse_math=False)
