@@ -63,7 +63,7 @@ fn scatter<S: Simd>(simd: S, rows: impl Rows, row: u32, by: Pair<S>, table: &mut
 #[inline(always)]
 fn look_ahead(rows: impl Rows, order: &[u32], at: usize, table: &[Line], duals: &[Duals]) {
     if let Some(&later) = order.get(at + 2) {
-        rows.prefetch(later);
+        rows.prefetch(later, 96);
         duals[later as usize].iter().for_each(|line| prefetch(line.as_ptr()));
     }
     if let Some(&next) = order.get(at + 1) {
