@@ -47,6 +47,8 @@ def write(file: File, header: Header, arrays: Arrays) -> None:
 @contextmanager
 def reading(file: File) -> Iterator[tuple[Header, Arrays]]:
     """Gives a file's contents. Whatever fails in reading or using them becomes one ValueError."""
+    if not isinstance(file, str | os.PathLike) and not hasattr(file, "seek"):
+        raise TypeError(f"Expected a path or a seekable binary stream, not {type(file).__name__}")
     name = repr(str(file)) if isinstance(file, str | os.PathLike) else "The file"
     with open(file, "rb") if isinstance(file, str | os.PathLike) else nullcontext(file) as stream:
         size = stream.seek(0, os.SEEK_END)

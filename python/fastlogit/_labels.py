@@ -141,6 +141,8 @@ def _check_whole(values: NDArray[Any], low: float, high: float) -> None:
 
 
 def _encode_close_integers(values: NDArray[Any], low: int, high: int) -> tuple[NDArray[Any], Ids]:
+    if high - low == 2 and not np.count_nonzero(values == low + 1):  # Usually -1 and +1.
+        return np.array([low, high], values.dtype), (values == high).astype(np.uint32)
     shifted = values.astype(np.int32)
     if low:
         shifted -= low

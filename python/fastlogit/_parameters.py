@@ -105,15 +105,16 @@ def read_penalty_factor(factor: Any, schema: Schema) -> Floats | None:
     if is_instance(factor, "pandas", "Series"):
         factor = factor.to_dict()
     if isinstance(factor, Mapping):
-        places = {} if schema.names is None else {name: j for j, name in enumerate(schema.names)}
+        places: dict[str, list[int]] = {}
+        for column, name in enumerate(() if schema.names is None else schema.names):
+            places.setdefault(name, []).append(column)
         listed = read_floats(list(factor.values()), "penalty_factor")
         factors = np.ones(schema.columns)
         for key, value in zip(factor, listed, strict=True):
-            column = places.get(key, key)
-            if not (is_count(column) and column < schema.columns):
+            if key not in places and not (is_count(key) and key < schema.columns):
                 hint = " (X has no feature names)" if isinstance(key, str) and not places else ""
                 raise ValueError(f"penalty_factor has {key!r}, which is not a column of X{hint}")
-            factors[column] = value
+            factors[places.get(key) or int(key)] = value
     else:
         factors = read_floats(factor, "penalty_factor")
     if factors.shape != (schema.columns,):

@@ -12,6 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 WORDS = np.array(["pear", "apple", "fig"])
 LABELS = {
     "negative": lambda y: y - 1,
+    "signs": lambda y: np.where(y > 0, 1.0, -1.0),
     "gaps": lambda y: y * 7,
     "int8 extremes": lambda y: np.array([127, -128, 0], np.int8)[y],
     "far apart": lambda y: np.array([2**63 + 1, 2**63, 0], np.uint64)[y],

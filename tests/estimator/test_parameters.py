@@ -97,6 +97,8 @@ def test_penalty_factor_goes_by_position_or_by_name(make_data):
         assert_allclose(fitted.coef_, expected, atol=1e-6)
     freed = LogisticRegression(C=1e-6, l1_ratio=1, penalty_factor={"c": 0}).fit(frame, y)
     assert np.flatnonzero(freed.coef_).tolist() == [2]
+    twice = freed.fit(frame.rename(columns={"a": "c"}), y)
+    assert np.flatnonzero(twice.coef_).tolist() == [0, 2]
 
 
 def test_an_offset_matches_statsmodels_and_is_needed_to_predict(make_data):

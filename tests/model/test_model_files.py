@@ -190,6 +190,8 @@ def test_foreign_files_are_refused_without_running_them(tmp_path, model):
     assert not (tmp_path / "ran").exists()
     with pytest.raises(FileNotFoundError):
         fastlogit.load(tmp_path / "absent")
+    with pytest.raises(TypeError, match="a path or a seekable binary stream"):
+        fastlogit.load(saved(model))
 
 
 @pytest.mark.parametrize("change", [{"version": 2}, {"kind": "forest"}])
