@@ -83,18 +83,3 @@ pub fn leading_digits(bytes: [u8; 8]) -> (u64, usize) {
     value = (value.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
     (value.wrapping_mul(10_000 << 32 | 1) >> 32, count as usize)
 }
-
-/// Asks for huge pages behind a vector that will grow again. The advice covers every page that the
-/// vector touches: on a part alone it would split the mapping, and `realloc` would have to copy.
-pub fn advise_growing<T>(values: &mut Vec<T>) {
-    #[cfg(target_os = "linux")]
-    // SAFETY: every page in the range holds part of the vector, so it is mapped, and this advice
-    // leaves its contents alone.
-    unsafe {
-        let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
-        let start = values.as_ptr() as usize / page * page;
-        let end = values.spare_capacity_mut().as_ptr_range().end as usize;
-        libc::madvise(start as *mut _, end - start, libc::MADV_HUGEPAGE);
-    }
-    let _ = values;
-}

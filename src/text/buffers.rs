@@ -1,7 +1,6 @@
 //! Growing vectors, with an error where memory runs out.
 
 use crate::Result;
-use crate::kernels::text::advise_growing;
 use crate::runtime::alloc;
 
 pub(super) const PURPOSE: &str = "the matrix";
@@ -26,21 +25,9 @@ pub(super) fn push<T>(values: &mut Vec<T>, value: T) -> Result<()> {
     Ok(())
 }
 
-/// Appends to a vector that may become very large.
+/// An `extend` that fails with an error.
 pub(super) fn extend<T>(values: &mut Vec<T>, more: impl ExactSizeIterator<Item = T>) -> Result<()> {
-    // From this size on, glibc gives a buffer a mapping of its own, which grows without a copy.
-    // Room that is never written costs nothing.
-    const MAPPED_BYTES: usize = 33 << 20;
-    let needed = values.len() + more.len();
-    if needed > values.capacity() {
-        if needed * size_of::<T>() < 2 << 20 {
-            alloc::reserve(values, more.len(), PURPOSE)?;
-        } else {
-            let room = needed.max(MAPPED_BYTES / size_of::<T>());
-            alloc::reserve(values, room - values.len(), PURPOSE)?;
-            advise_growing(values);
-        }
-    }
+    alloc::reserve(values, more.len(), PURPOSE)?;
     values.extend(more);
     Ok(())
 }
