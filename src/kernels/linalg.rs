@@ -69,6 +69,22 @@ pub fn factor(matrix: &mut [f64], size: usize, runtime: &Runtime) -> Result<bool
     Ok(true)
 }
 
+/// Takes coordinate `index` out of a factor, leaving a row and a column of the identity.
+pub fn remove(factor: &mut [f64], size: usize, index: usize) {
+    let mut spare = factor[index * size..][..size].to_vec();
+    factor[index * size..][..size].fill(0.0);
+    factor[index..].iter_mut().step_by(size).for_each(|entry| *entry = 0.0);
+    factor[index * (size + 1)] = 1.0;
+    // Givens rotations fold its row into those below.
+    vectorize!(_ => for (at, row) in factor.chunks_exact_mut(size).enumerate().skip(index + 1) {
+        let length = (row[at] * row[at] + spare[at] * spare[at]).sqrt();
+        let (cosine, sine) = (row[at] / length, spare[at] / length);
+        for (entry, spare) in row[at..].iter_mut().zip(&mut spare[at..]) {
+            (*entry, *spare) = (cosine * *entry + sine * *spare, cosine * *spare - sine * *entry);
+        }
+    });
+}
+
 /// Replaces `vector` by the solution of `U' U x = vector`.
 pub fn solve(factor: &[f64], vector: &mut [f64]) {
     let size = vector.len();

@@ -70,6 +70,8 @@ pub struct Batch<'a> {
     pub penalty: (f32, f32),
     pub factors: Option<&'a [f64]>,
     pub copies: f32,
+    /// The share of its usual move along the gradient that SAGA takes.
+    pub fade: f32,
 }
 
 /// `value`, moved towards zero by `threshold` and no further.
@@ -93,6 +95,7 @@ pub(super) fn awake<S: Simd>(simd: S, weights: f32x8<S>) -> f32x8<S> {
 impl Batch<'_> {
     /// Adds each row's scores to `scores`, and sets `reach` to the sum of its squares. Both have
     /// `lanes` values to a row. Meanwhile starts loading the rows `ahead`.
+    #[inline(never)]
     pub fn gather(&self, table: &[f32], ahead: &[u32], scores: &mut [f32], reach: &mut [f32]) {
         let Layout { saga, lanes, .. } = self.layout;
         with_rows!(self.view, rows => vectorize!(simd => {
@@ -113,6 +116,7 @@ impl Batch<'_> {
     }
 
     /// Takes in the `changes` of the rows' weighted slopes.
+    #[inline(never)]
     pub fn scatter(&self, table: &mut [f32], changes: &[f32]) {
         let Layout { saga, lanes, .. } = self.layout;
         with_rows!(self.view, rows => vectorize!(simd => {
@@ -124,8 +128,8 @@ impl Batch<'_> {
                     },
                     (1, true) => for (column, value) in rows.entries(id) {
                         let [weight, gradient, share, _] = &mut table.as_chunks_mut().0[column];
-                        let ((l1, l2), value) = (self.penalty_at(column), value.narrow());
-                        *weight = shrink(*weight * (1.0 - *share * l2) - (pull * value + *share * *gradient), *share * l1);
+                        let ((l1, l2), value, share) = (self.penalty_at(column), value.narrow(), *share * self.fade);
+                        *weight = shrink(*weight * (1.0 - share * l2) - (pull * value + share * *gradient), share * l1);
                         *gradient += value * change;
                     },
                     (_, false) => self.scatter_lanes::<_, false>(simd, rows, id, table, changes),
@@ -227,7 +231,7 @@ impl Batch<'_> {
                 let pull = -self.step * value.narrow();
                 if SAGA {
                     let (weights, rest) = table[column * record..][..record].split_at_mut(vectors);
-                    let ((l1, l2), share) = (self.penalty_at(column), rest[vectors][0]);
+                    let ((l1, l2), share) = (self.penalty_at(column), rest[vectors][0] * self.fade);
                     for ((weights, gradient), change) in weights[first..][..N].iter_mut().zip(&mut rest[first..][..N]).zip(tile) {
                         let slope = f32x8::load_array_ref(simd, gradient);
                         let kept = f32x8::load_array_ref(simd, weights) * (1.0 - share * l2);

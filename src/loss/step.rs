@@ -35,6 +35,8 @@ pub(crate) struct Visit<'a> {
     /// A row's reach is its sum of squares times the first step, plus the second.
     pub squares: &'a [f32],
     pub steps: [f32; 2],
+    /// The share of each step to take.
+    pub fade: f32,
     /// The scores, which become the weighted changes of the slopes.
     pub scores: &'a mut [f32],
     pub slopes: &'a mut [f32],
@@ -63,7 +65,7 @@ pub(crate) fn sigmoid<S: Simd>(simd: S, visit: Visit, rows: usize, tally: &mut T
     let reach =
         live.select(load(simd, visit.squares), zero).mul_add(visit.steps[0], visit.steps[1])
             * weight;
-    let change = sign * (wrong - remembered) / reach.mul_add(curvature, 1.0);
+    let change = sign * visit.fade * (wrong - remembered) / reach.mul_add(curvature, 1.0);
     live.select(slope + change, slope).store_slice(&mut visit.slopes[..LANES]);
     (weight * change).store_slice(&mut visit.scores[..LANES]);
     let distance = (wrong - remembered) * (wrong - remembered) / (curvature + curvature);
@@ -124,7 +126,7 @@ pub(crate) fn softmax<S: Simd>(
     }
     let level = -moved.reduce_sum() / damped.reduce_sum();
     for ((scores, slopes), dampers) in scores.iter_mut().zip(slopes).zip(dampers.iter()) {
-        let change = load(simd, dampers).mul_add(level, load(simd, scores));
+        let change = load(simd, dampers).mul_add(level, load(simd, scores)) * visit.fade;
         (load(simd, slopes) + change).store_array(slopes);
         (change * weight).store_array(scores);
     }

@@ -1,11 +1,11 @@
 //! The course of a fit: where it starts, which method runs, and which takes over if that stalls.
 //! The choices depend on the problem and on progress, never on the clock.
 
-use super::curvature::{block_cost, is_narrow};
+use super::curvature::{LARGEST_BLOCK, block_cost, is_narrow};
 use super::newton::{self, Inner};
 use super::session::{Outcome, Session, Task};
 use super::{Fit, Settings, Solver, StopReason, epochs, lbfgs, separation, sgd};
-use crate::Result;
+use crate::{Error, Result};
 use crate::objective::{DataLoss, Objective, Outline, Problem};
 use crate::penalty::Penalty;
 use crate::runtime::alloc;
@@ -80,7 +80,6 @@ fn narrow(session: &mut Session, mut start: Vec<f64>, warm: bool) -> Result<Outc
     if !warm && let Some(closer) = start_from_sample(session)? {
         start = closer;
     }
-    session.task.centre(&mut start)?;
     if session.task.penalty.has_l1() {
         newton::run(session, start, Inner::Sampled, false)
     } else {
@@ -93,21 +92,25 @@ fn choose(session: &mut Session, mut start: Vec<f64>, warm: bool) -> Result<Outc
     if is_small(task.outline) {
         return newton::run(session, start, Inner::Cholesky, true);
     }
-    let force = super::knob("FORCE", 0.0);
-    if is_narrow(task.outline) && force == 0.0 {
+    if is_narrow(task.outline) {
         return narrow(session, start, warm);
     }
     // The dual method needs some epochs to recover a warm start, which a tight cap would deny it.
     let hurried = warm && session.settings.max_iter.is_some_and(|most| most < 50);
-    if let Some(problem) =
-        task.objective.problem().filter(|_| !task.penalty.has_free_columns() && !hurried)
+    if let Some(problem) = task.objective.problem()
+        && !hurried
+        && epochs::are_promising(task, problem)?
     {
-        let (iterate, reason) =
-            epochs::run(session, problem, task.penalty.factors.is_some(), start, warm)?;
-        if reason != StopReason::Stalled {
-            return Ok((iterate, reason));
+        // Only SAGA takes a penalty for each column.
+        match epochs::run(session, problem, task.penalty.factors.is_some(), &start, warm) {
+            Ok((iterate, StopReason::Stalled)) => start = iterate.coefficients,
+            Err(Error::Memory { .. }) => (),
+            outcome => return outcome,
         }
-        start = iterate.coefficients;
+    }
+    // Under L1, Newton's exact steps win as long as its working sets can be squared.
+    if task.penalty.has_l1() && task.outline.size().min(task.outline.rows * task.outline.width()) <= LARGEST_BLOCK {
+        return newton::run(session, start, Inner::Sampled, false);
     }
     lbfgs::run(session, start)
 }
@@ -122,7 +125,7 @@ pub(super) fn run(mut session: Session, start: Option<&[f64]>) -> Result<Fit> {
     task.centre(&mut start)?;
     let rows = || {
         task.objective.problem().ok_or_else(|| {
-            crate::Error::Invalid(
+            Error::Invalid(
                 "saga and sgd need all rows in one process; use auto, lbfgs or newton".into(),
             )
         })
@@ -130,7 +133,7 @@ pub(super) fn run(mut session: Session, start: Option<&[f64]>) -> Result<Fit> {
     let (mut iterate, mut reason) = match solver {
         Solver::Auto => choose(&mut session, start, warm),
         Solver::Lbfgs => lbfgs::run(&mut session, start),
-        Solver::Saga => epochs::run(&mut session, rows()?, true, start, warm),
+        Solver::Saga => epochs::run(&mut session, rows()?, true, &start, warm),
         Solver::Sgd => sgd::run(&mut session, rows()?, start, warm),
         Solver::Newton => newton::run(&mut session, start, Inner::Either, false),
         Solver::NewtonCg => newton::run(&mut session, start, Inner::ConjugateGradients, false),

@@ -28,6 +28,8 @@ use crate::runtime::alloc;
 const PURPOSE: &str = "the solver's coefficients";
 /// Values merged at a time, so that several loops over them stay in the L1 cache.
 const TILE: usize = 1024;
+/// The share of its speed that the centre loses in an epoch.
+const FRICTION: f32 = 0.5;
 
 pub(super) struct Copies<'a> {
     task: Task<'a>,
@@ -35,8 +37,6 @@ pub(super) struct Copies<'a> {
     pub steps: Steps,
     /// Equal between sweeps.
     tables: Vec<Vec<f32>>,
-    /// The tables' means over the latest sweep, if it kept them.
-    means: Vec<Vec<f32>>,
     /// Laid out like a table. For SAGA's columns: the coefficients at the last merge.
     centre: Vec<f32>,
     velocity: Vec<f32>,
@@ -81,7 +81,7 @@ impl Step {
                 if self.damping > 0.0 {
                     // Flushing what is negligible keeps slow subnormal numbers out.
                     let lag = weights - load(centre);
-                    let speed = shrink_lanes(load(velocity) * (1.0 - self.friction * portion) + lag * (self.momentum * portion), 1e-18);
+                    let speed = shrink_lanes(load(velocity) * (1.0 - FRICTION * portion) + lag * (self.momentum * portion), 1e-18);
                     let moved = lag.mul_add(self.pursuit, speed) * portion;
                     gain = (moved * lag).abs() + gain;
                     speed.store_array(velocity);
@@ -147,7 +147,6 @@ impl<'a> Copies<'a> {
             layout,
             steps,
             tables,
-            means: Vec::new(),
             centre,
             velocity: alloc::zeros(layout.len(), PURPOSE)?,
             counts,
@@ -166,19 +165,9 @@ impl<'a> Copies<'a> {
         self.ridge * self.task.outline.mean_weight()
     }
 
-    /// Each thread's table for the next sweep, and with `keep_mean` a copy for its mean.
-    pub fn tables(&mut self, keep_mean: bool) -> Result<Vec<(&mut [f32], Option<&mut [f32]>)>> {
-        self.means.clear();
-        if keep_mean {
-            self.means =
-                self.task.runtime.map(&self.tables, |table| alloc::copy(table, PURPOSE))?;
-        }
-        let mut means = self.means.iter_mut();
-        Ok(self
-            .tables
-            .iter_mut()
-            .map(|table| (&mut table[..], means.next().map(|mean| &mut mean[..])))
-            .collect())
+    /// Each thread's table.
+    pub fn tables(&mut self) -> &mut [Vec<f32>] {
+        &mut self.tables
     }
 
     /// Averages the tables within `span`, lets `change` work on each tile of that, of the centre
@@ -235,7 +224,11 @@ impl<'a> Copies<'a> {
                     }
                 }
                 [
-                    f64::from(steps.columns.damping * moved / portion),
+                    f64::from(if portion > 0.0 {
+                        steps.columns.damping * moved / portion
+                    } else {
+                        0.0
+                    }),
                     f64::from(0.5 * steps.columns.l2 * ridge),
                 ]
             })?,
@@ -293,12 +286,11 @@ impl<'a> Copies<'a> {
         }
     }
 
-    /// The current coefficients, or their mean over the latest sweep if it kept that.
+    /// The current coefficients.
     pub fn coefficients(&self, shifts: &[f64]) -> Result<Vec<f64>> {
         let (task, layout, step) = (self.task, self.layout, self.steps.columns);
-        let tables = if self.means.is_empty() { &self.tables[..1] } else { &self.means[..] };
-        let (share, scale) = (1.0 / tables.len() as f32, task.outline.mean_weight().recip());
-        let read = |at: usize| tables.iter().map(|table| table[at]).sum::<f32>() * share;
+        let (table, scale) = (&self.tables[0], task.outline.mean_weight().recip());
+        let read = |at: usize| table[at];
         let mut coefficients = task.zeros()?;
         let (weights, intercepts) = coefficients.split_at_mut(task.outline.size() - layout.width);
         task.runtime.map_pieces(weights, layout.width, |first, weights| {

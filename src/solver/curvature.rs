@@ -263,7 +263,13 @@ impl Curvature {
             }
             (sum, drift)
         })?;
-        if let Some(((step, sum), indices)) = block_step {
+        if let Some(((mut step, sum), indices)) = block_step {
+            for (steps, indices) in step.chunks_exact_mut(width).zip(indices.chunks_exact(width)) {
+                let strength = task.strength(indices[0] / width);
+                if width > 1 && strength.l1 == 0.0 {
+                    strength.centre(steps);
+                }
+            }
             parts[0].0 += sum;
             for (&index, step) in indices.iter().zip(step) {
                 vector[index] = step;

@@ -18,6 +18,11 @@ use crate::objective::{Depth, Problem};
 use crate::penalty::Strength;
 use crate::runtime::alloc;
 
+/// One row in this many is visited again before a check.
+const FADING_SHARE: usize = 16;
+/// Resting the rows below this slope cost no epochs on text; 0.02 did.
+const EASY: f32 = 0.007;
+
 struct Epochs<'a> {
     task: Task<'a>,
     schedule: Schedule<'a>,
@@ -33,6 +38,18 @@ struct Epochs<'a> {
 fn suits_single_precision(task: Task, problem: &Problem) -> bool {
     let Strength { l1, l2 } = task.penalty.strength.scaled(task.outline.mean_weight().recip());
     (1e-8..1e8).contains(&problem.matrix.largest()) && l1.max(l2) < 1e15
+}
+
+/// Whether `auto` should try these methods. One step size cannot serve columns of very different
+/// sizes, and the slopes of very many classes would dwarf the matrix.
+pub(super) fn are_promising(task: Task, problem: &Problem) -> Result<bool> {
+    let (outline, matrix) = (task.outline, problem.matrix);
+    let slopes = problem.count() as f64 * outline.width() as f64;
+    if task.penalty.has_free_columns() || !suits_single_precision(task, problem) || slopes > 5e8 + 4.0 * matrix.stored() as f64 {
+        return Ok(false);
+    }
+    let sample = Sample::new(task, problem, !matrix.is_sparse() && task.has_free_intercept())?;
+    Ok(sample.breadth >= 8.0 || sample.squares * outline.mean_weight() <= 30.0 * task.penalty.strength.l2)
 }
 
 impl<'a> Epochs<'a> {
@@ -56,10 +73,7 @@ impl<'a> Epochs<'a> {
         let reach = sample.squares * outline.mean_weight() / task.penalty.strength.l2;
         let depth = (outline.rows * outline.row_length) as f64 / (outline.columns + 1) as f64;
         let worthwhile = (6.0 / reach).clamp(3.0, 6.0).min(depth / 4.0).max(2.0);
-        let count = task
-            .runtime
-            .threads_for(outline.work() as usize / 4)
-            .min(super::knob("COPIES", worthwhile) as usize);
+        let count = task.runtime.threads_for(outline.work() as usize / 4).min(worthwhile as usize);
         let steps = Steps::first(task, &sample, count);
         Ok(Self {
             task,
@@ -67,14 +81,20 @@ impl<'a> Epochs<'a> {
             copies: Copies::new(task, problem, layout, count, steps, start, &sample.means)?,
             sample,
             slopes,
-            merges: super::knob("MERGES", (depth / 8.0).clamp(3.0, 8.0)) as usize,
+            merges: (depth / 8.0).clamp(3.0, 8.0) as usize,
             random: Pcg64Mcg::seed_from_u64(seed),
         })
     }
 
-    /// One epoch. Returns what it saw and what the merges gained. With `closing`, the copies also
-    /// keep their mean over its last part, which is free of the jitter of single rows.
-    fn epoch(&mut self, closing: bool) -> Result<(Seen, f64)> {
+    /// One epoch. Returns what it saw and what the merges gained.
+    fn epoch(&mut self) -> Result<(Seen, f64)> {
+        let outcome = self.sweep(false);
+        self.schedule.epoch += 1;
+        outcome
+    }
+
+    /// Sweeps all rows, or with `fading` just enough of them to calm the coefficients.
+    fn sweep(&mut self, fading: bool) -> Result<(Seen, f64)> {
         let (view, runtime) = (self.schedule.problem.matrix.view(), self.task.runtime);
         let (mut steps, layout, count) =
             (self.copies.steps, self.copies.layout, self.copies.count());
@@ -84,13 +104,14 @@ impl<'a> Epochs<'a> {
         let template = Batch {
             view: &view,
             ids: &[],
-            head: self.task.outline.row_length.min(super::knob("HEAD", 64.0) as usize),
+            head: self.task.outline.row_length.min(64),
             layout,
             step: count as f32 * steps.columns.size,
             threshold: if layout.saga { 0.0 } else { steps.columns.threshold() },
             penalty: (steps.columns.l1, steps.columns.l2),
             factors: self.task.penalty.factors.as_deref(),
             copies: count as f32,
+            fade: 1.0,
         };
         let sweep = Sweep {
             schedule: &self.schedule,
@@ -102,19 +123,19 @@ impl<'a> Epochs<'a> {
         let mut runs = self.schedule.runs(&mut self.slopes)?;
         runs.shuffle(&mut self.random);
         let (mut seen, mut gain, total) = (Seen::default(), 0.0, runs.len());
-        let mut parts = runs.chunks_mut(total.div_ceil(self.merges)).peekable();
-        while let Some(runs) = parts.next() {
-            let portion = runs.len() as f32 / total as f32;
-            let shares = runs
-                .chunks_mut(runs.len().div_ceil(count))
-                .zip(self.copies.tables(closing && parts.peek().is_none())?);
-            runtime
-                .map(shares, |(runs, (table, mean))| sweep.run(runs, table, mean))?
-                .into_iter()
-                .for_each(|part| seen += part);
+        let (part, parts) = if fading {
+            (total.div_ceil(FADING_SHARE), 1)
+        } else {
+            (total.div_ceil(self.merges), self.merges)
+        };
+        for runs in runs.chunks_mut(part).take(parts) {
+            // A move of the centre would undo the calm.
+            let portion = if fading { 0.0 } else { runs.len() as f32 / total as f32 };
+            let shares = runs.chunks_mut(runs.len().div_ceil(count)).zip(self.copies.tables());
+            let sweeps = runtime.map(shares, |(runs, table)| sweep.run(runs, table, fading))?;
+            sweeps.into_iter().for_each(|part| seen += part);
             gain += self.copies.merge(portion)?;
         }
-        self.schedule.epoch += 1;
         Ok((seen, gain))
     }
 
@@ -122,8 +143,7 @@ impl<'a> Epochs<'a> {
     fn prime(&mut self) -> Result<()> {
         let steps = self.copies.steps;
         self.copies.retune(steps.frozen())?;
-        self.epoch(false)?;
-        self.schedule.epoch = 0;
+        self.sweep(false)?;
         self.copies.retune(steps)
     }
 
@@ -135,10 +155,11 @@ impl<'a> Epochs<'a> {
     }
 
     fn check(
-        &self,
+        &mut self,
         session: &mut Session,
         fallback: Option<&[f64]>,
     ) -> Result<(Iterate, Option<StopReason>)> {
+        self.sweep(true)?;
         let mut iterate =
             session.evaluate(self.copies.coefficients(&self.sample.means)?, Depth::Diagonal)?;
         let mut dual = None;
@@ -158,14 +179,16 @@ impl<'a> Epochs<'a> {
             )?);
         }
         let mut verdict = session.judge_afresh(&iterate, dual.as_ref())?;
+        let mut bar = 1000;
         for _ in 0..3 {
             let close =
-                session.report.last.gap <= session.settings.tol && session.evidence.behind < 1000;
+                session.report.last.gap <= session.settings.tol && session.evidence.behind <= bar;
             if verdict.is_some() || !close {
                 break;
             }
             let Some(mended) = mend::step(session, &iterate)? else { break };
             iterate = mended;
+            bar = session.evidence.behind / 2;
             verdict = session.judge_afresh(&iterate, dual.as_ref())?;
         }
         Ok((iterate, verdict))
@@ -176,39 +199,30 @@ pub(super) fn run(
     session: &mut Session,
     problem: &Problem,
     saga: bool,
-    start: Vec<f64>,
+    start: &[f64],
     warm: bool,
 ) -> Result<Outcome> {
     session.name_method(if saga { "saga" } else { "dual" });
     session.evidence.restart(0.08);
     let task = session.task;
     if session.limit().is_some() || !suits_single_precision(task, problem) {
-        return session.conclude(session.evaluate(start, Depth::Coupling)?);
+        return session.conclude(session.evaluate(alloc::copy(start, "the coefficients")?, Depth::Coupling)?);
     }
-    let mut epochs = Epochs::new(task, problem, saga, &start, session.settings.seed)?;
+    let mut epochs = Epochs::new(task, problem, saga, start, session.settings.seed)?;
     if warm && saga {
         session.count_pass();
         epochs.prime()?;
     }
-    let margin = if task.has_duality_gap() && !saga { super::knob("DMARGIN", 1.5) } else { MARGIN };
+    let margin = if task.has_duality_gap() && !saga { 1.5 } else { MARGIN };
     // A check is due when the remaining gain falls below this share of the objective.
     let mut due = session.allowance(1.0) / margin;
-    let mut closing = false;
     loop {
         session.count_pass();
-        let last = session.settings.max_iter == Some(session.report.iterations + 1);
-        let (seen, gain) = epochs.epoch(!saga && (closing || last))?;
+        let (seen, gain) = epochs.epoch()?;
         let objective = epochs.estimate_objective()?;
-        let before = session.evidence.remaining();
-        let step = epochs.copies.steps.columns;
-        let share = 1.0
-            / (1.0
-                + if task.has_duality_gap() { 10.0 } else { 2.0 }
-                    * f64::from(step.damping * step.size));
-        // The first epoch's gain says nothing about the rate.
-        session
-            .evidence
-            .record((task.outline.mean_weight() * (share * seen.distance + gain)).min(objective));
+        // No epoch gains more than the objective, and the first one would pose as a steep trend.
+        let progress = epochs.copies.steps.progress(task, &seen, gain);
+        session.evidence.record((task.outline.mean_weight() * progress).min(objective));
         let remaining = session.evidence.remaining();
         if super::knob("TRACE", 0.0) > 0.0 {
             eprintln!(
@@ -222,9 +236,9 @@ pub(super) fn run(
             epochs.copies.coefficients(&epochs.sample.means)
         })?;
         let stalled = !(seen.distance + gain).is_finite()
-            || session.evidence.is_slower_than(super::knob("SLOW", 0.6), 8);
+            || session.evidence.is_slower_than(0.5, (epochs.schedule.epoch as usize / 3).clamp(8, 24));
         if stalled || session.limit().is_some() || remaining <= due * objective {
-            let (iterate, verdict) = epochs.check(session, stalled.then_some(&start))?;
+            let (iterate, verdict) = epochs.check(session, stalled.then_some(start))?;
             if let Some(reason) = verdict.or(stalled.then_some(StopReason::Stalled)) {
                 return Ok((iterate, reason));
             }
@@ -233,13 +247,11 @@ pub(super) fn run(
                 / objective
                 / (session.report.last.gap / session.settings.tol).clamp(2.0, 30.0);
         }
-        closing = remaining * (remaining / before).min(1.0)
-            <= super::knob("CLOSE", 4.0) * due * objective;
         let steps =
             epochs.copies.steps.next(task, &epochs.sample, &seen, gain, epochs.copies.count());
         epochs.copies.retune(steps)?;
         if !saga {
-            epochs.schedule.easy = super::knob("EASY", 0.01) as f32;
+            epochs.schedule.easy = EASY;
         }
     }
 }

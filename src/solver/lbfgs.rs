@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 
 use super::curvature::Curvature;
-use super::line_search::Search;
+use super::line_search::{MOST_TRIALS, Search};
 use super::session::{Iterate, Outcome, Session, Task};
 use super::stop::MARGIN;
 use crate::Result;
@@ -120,14 +120,15 @@ impl Memory {
     }
 }
 
-pub(super) fn run(session: &mut Session, start: Vec<f64>) -> Result<Outcome> {
+pub(super) fn run(session: &mut Session, mut start: Vec<f64>) -> Result<Outcome> {
+    session.task.centre(&mut start)?;
     session.name_method("lbfgs");
     // Its gains come in bursts, so one quiet stretch proves little.
     session.evidence.restart(0.5);
     let task = session.task;
     // A longer memory saves passes, but with few values to a column it costs as much as they do.
-    let capacity = (task.outline.work() / task.outline.size() as f64 / super::knob("MEM", 4.0))
-        .clamp(5.0, 30.0) as usize;
+    let capacity =
+        (task.outline.work() / task.outline.size() as f64 / 4.0).clamp(5.0, 30.0) as usize;
     let mut memory = Memory { pairs: VecDeque::new(), capacity, scale: 1.0 };
     let mut iterate = session.evaluate(start, Depth::Coupling)?;
     let mut model = Curvature::affordable(session, &iterate)?;
@@ -151,11 +152,10 @@ pub(super) fn run(session: &mut Session, start: Vec<f64>) -> Result<Outcome> {
         let [promised] = task.sum(|index, strength| {
             [-0.5 * iterate.subgradient(index, strength) * direction[index]]
         })?;
-        let left = if model.is_complete() { 0.1 * promised } else { 0.5 * expected };
+        let left = if model.is_complete() { 0.2 * promised } else { 0.5 * expected };
         nearly_done = MARGIN * left <= session.allowance(iterate.objective);
         let outdated = age + 1.0 >= model.cost
-            && (modelled_at - iterate.objective + promised
-                > super::knob("REFRESH", 0.05) * iterate.objective
+            && (modelled_at - iterate.objective + promised > 0.1 * iterate.objective
                 || age >= 15.0 * (1.0 + model.cost));
         let depth = if outdated || nearly_done { Depth::Coupling } else { Depth::Gradient };
         let search = Search {
@@ -163,6 +163,7 @@ pub(super) fn run(session: &mut Session, start: Vec<f64>) -> Result<Outcome> {
             direction: &direction,
             orthant: Some(&model),
             extend_above: 0.8,
+            trials: MOST_TRIALS,
             depth,
         };
         let Some(next) = search.run(session)? else {

@@ -1,6 +1,7 @@
 //! The line search of the batch methods.
 
 use super::curvature::Curvature;
+use super::separation::is_complete;
 use super::session::{Iterate, Session};
 use crate::Result;
 use crate::objective::Depth;
@@ -9,7 +10,7 @@ use crate::objective::Depth;
 const SUFFICIENT: f64 = 1e-4;
 /// Rounding in a long sum. Below it the objective cannot tell two points apart, but slopes can.
 const NOISE: f64 = 1e-13;
-const MOST_TRIALS: usize = 40;
+pub(super) const MOST_TRIALS: usize = 40;
 
 pub(super) struct Search<'a> {
     pub from: &'a Iterate,
@@ -20,6 +21,7 @@ pub(super) struct Search<'a> {
     /// A full step is doubled while the slope keeps more than this share of its steepness.
     pub extend_above: f64,
     pub depth: Depth,
+    pub trials: usize,
 }
 
 impl Search<'_> {
@@ -58,44 +60,49 @@ impl Search<'_> {
 
     /// A better iterate, or none if this direction has none to offer.
     pub fn run(&self, session: &Session) -> Result<Option<Iterate>> {
-        let (mut length, mut best): (f64, Option<Iterate>) = (1.0, None);
-        for _ in 0..MOST_TRIALS {
+        let objective = self.from.objective;
+        let (mut length, mut too_long) = (1.0, f64::INFINITY);
+        let mut best: Option<(f64, Iterate)> = None;
+        for _ in 0..self.trials {
             let point = self.point(session, length)?;
             let predicted = self.linear_change(session, &point, self.from)?;
-            if predicted >= 0.0 || !predicted.is_finite() {
-                if best.is_some() || predicted == 0.0 {
-                    break;
-                }
-                length *= if predicted.is_finite() { 0.25 } else { 1e-10 };
-                continue;
-            }
-            let trial = session.evaluate(point, self.depth)?;
-            let change = trial.objective - self.from.objective;
-            let at_end = self.linear_change(session, &trial.coefficients, &trial)?;
-            let lost_in_noise = change.abs() <= NOISE * self.from.objective;
-            let accepted = if lost_in_noise {
-                at_end < -0.9 * predicted
-            } else {
-                change <= SUFFICIENT * predicted
-            };
-            if best.as_ref().is_some_and(|best| !accepted || trial.objective > best.objective) {
+            if predicted == 0.0 {
                 break;
             }
-            if accepted {
-                if length < 1.0
-                    || at_end >= self.extend_above * predicted
-                    || super::separation::is_complete(session.task, &trial)
-                {
-                    return Ok(Some(trial));
+            let (mut shrink, mut accepted) = (if predicted.is_finite() { 0.25 } else { 1e-10 }, false);
+            if predicted < 0.0 && predicted.is_finite() {
+                let trial = session.evaluate(point, self.depth)?;
+                let change = trial.objective - objective;
+                let at_end = self.linear_change(session, &trial.coefficients, &trial)?;
+                accepted = match change.abs() <= NOISE * objective {
+                    true => at_end < -0.9 * predicted,
+                    false => change <= SUFFICIENT * predicted,
+                } && best.as_ref().is_none_or(|(_, best)| trial.objective <= best.objective);
+                if accepted {
+                    // A shortened step that is still steep has stopped well before some row's
+                    // loss sets in. The next direction needs to feel that row.
+                    let flat = if length < 1.0 { 0.9 } else { self.extend_above };
+                    if at_end >= flat * predicted || is_complete(session.task, &trial) {
+                        return Ok(Some(trial));
+                    }
+                    best = Some((length, trial));
                 }
-                (length, best) = (2.0 * length, Some(trial));
-            } else if change > 1e3 * self.from.objective || change.is_nan() {
-                length *= 1e-3;
-            } else {
-                // The minimum of the parabola through what is known.
-                length *= (0.5 * predicted / (predicted - change)).clamp(0.1, 0.5);
+                // The minimum of the parabola through what is known, unless the step was wild.
+                shrink = match change <= 1e3 * objective {
+                    true => (0.5 * predicted / (predicted - change)).clamp(0.1, 0.5),
+                    false => 1e-3,
+                };
             }
+            if !accepted {
+                too_long = length;
+            }
+            length = match best {
+                None => length * shrink,
+                Some(_) if too_long.is_infinite() => 2.0 * length,
+                Some((good, _)) if good < 1.0 && too_long > 1.1 * good => (good * too_long).sqrt(),
+                Some(_) => break,
+            };
         }
-        Ok(best)
+        Ok(best.map(|(_, iterate)| iterate))
     }
 }

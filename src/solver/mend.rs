@@ -31,6 +31,7 @@ pub(super) fn step(session: &Session, iterate: &Iterate) -> Result<Option<Iterat
         orthant: None,
         extend_above: 1.0,
         depth: Depth::Diagonal,
+        trials: 1,
     }
     .run(session)
 }

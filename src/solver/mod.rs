@@ -123,9 +123,6 @@ fn worthwhile_columns(
     runtime: &Runtime,
 ) -> Result<Option<Vec<u32>>> {
     let matrix = problem.matrix;
-    if knob("RANK", 0.0) > 0.0 {
-        return matrix.used_columns(runtime).map(Some);
-    }
     let bytes_per_column = problem.width() * auto::bytes_per_coefficient(penalty, settings);
     let pays = |dropped: usize| {
         dropped * bytes_per_column > 4 * matrix.stored() && 4 * dropped > matrix.columns()

@@ -5,7 +5,7 @@
 use super::StopReason;
 use super::curvature::{Curvature, LARGEST_BLOCK, best_columns, block_cost};
 use super::lbfgs::free_coefficients;
-use super::line_search::Search;
+use super::line_search::{MOST_TRIALS, Search};
 use super::session::{Iterate, Outcome, Session, Task};
 use crate::Result;
 use crate::objective::Depth;
@@ -143,6 +143,11 @@ fn find_step(session: &Session, iterate: &Iterate, inner: Inner) -> Result<Step>
         return Ok(Step { direction, decrease, model, direct: true });
     }
     let mut model = Curvature::affordable(session, iterate)?;
+    if model.is_complete() && session.task.penalty.has_l1() {
+        // The preconditioner finds the signs as well, which conjugate gradients cannot.
+        let (direction, decrease) = model.newton_step(session.task, iterate)?;
+        return Ok(Step { direction, decrease, model, direct: true });
+    }
     let (direction, decrease) = conjugate_gradients(session, iterate, &mut model)?;
     Ok(Step { direction, decrease, model, direct: false })
 }
@@ -150,7 +155,7 @@ fn find_step(session: &Session, iterate: &Iterate, inner: Inner) -> Result<Step>
 /// With `polish`, goes on past the tolerance until rounding is all that is left.
 pub(super) fn run(
     session: &mut Session,
-    start: Vec<f64>,
+    mut start: Vec<f64>,
     inner: Inner,
     polish: bool,
 ) -> Result<Outcome> {
@@ -159,6 +164,7 @@ pub(super) fn run(
         check_size(task.outline.size())?;
     }
     session.evidence.restart(0.1);
+    task.centre(&mut start)?;
     let mut iterate = session.evaluate(start, Depth::Coupling)?;
     let (mut promised_before, mut kept): (f64, Option<Curvature>) = (f64::INFINITY, None);
     loop {
@@ -169,7 +175,8 @@ pub(super) fn run(
             }
             None => find_step(session, &iterate, inner)?,
         };
-        session.name_method(if step.direct { "newton-cholesky" } else { "newton-cg" });
+        let cholesky = step.direct && inner != Inner::ConjugateGradients;
+        session.name_method(if cholesky { "newton-cholesky" } else { "newton-cg" });
         let verdict = session.judge(&iterate, None, |session| {
             if step.direct && step.model.is_complete() {
                 return session.estimate(&iterate, &step.model, &step.direction, step.decrease);
@@ -197,6 +204,7 @@ pub(super) fn run(
             direction: &step.direction,
             orthant,
             extend_above: 0.3,
+            trials: MOST_TRIALS,
             depth: Depth::Coupling,
         };
         let stalled = session.evidence.is_slower_than(0.9, 100) || session.evidence.is_idle(10);

@@ -13,7 +13,8 @@ pub(super) struct Quadratic {
     size: usize,
     /// The coordinates that `factor` covers.
     factored: Vec<usize>,
-    /// The Cholesky factor of their Hessian, scaled by `scales` to a unit diagonal.
+    /// The Cholesky factor of their Hessian, scaled by `scales` to a unit diagonal. A coordinate
+    /// that was taken out again has the scale 0.
     factor: Vec<f64>,
     scales: Vec<f64>,
 }
@@ -63,8 +64,18 @@ impl Quadratic {
         if free.is_empty() {
             return Ok(solution);
         }
-        if free != self.factored {
+        let coordinates = self.factored.iter().zip(&self.scales).enumerate();
+        let (kept, dropped): (Vec<_>, Vec<_>) = coordinates
+            .filter(|(_, (_, scale))| **scale > 0.0)
+            .map(|(at, (&index, _))| (at, index))
+            .partition(|(_, index)| free.binary_search(index).is_ok());
+        if kept.len() < free.len() || dropped.len() > 8 {
             self.factorize(free, runtime)?;
+        } else {
+            for (at, _) in dropped {
+                linalg::remove(&mut self.factor, self.factored.len(), at);
+                self.scales[at] = 0.0;
+            }
         }
         let coordinates = || self.factored.iter().zip(&self.scales);
         let mut scaled: Vec<f64> =
@@ -107,8 +118,10 @@ impl Quadratic {
                     break;
                 }
             }
-            let mut rounds = 0..10;
-            while !lasso.solve_nonzero(self, runtime)? && rounds.next().is_some() {}
+            // Each round that falls short sets a coefficient to zero, so this ends.
+            while !lasso.solve_nonzero(self, runtime)? {
+                runtime.check()?;
+            }
             if lasso.gain - before <= 1e-3 * lasso.gain {
                 break;
             }

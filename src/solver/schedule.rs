@@ -29,7 +29,6 @@ pub(super) struct Schedule<'a> {
     pub epoch: u32,
     /// Rows with a weighted slope below this are visited less often.
     pub easy: f32,
-    early: u32,
 }
 
 /// Rows laid out for the kernels. The targets and slopes end in a vector of padding.
@@ -58,11 +57,7 @@ fn is_ordered(problem: &Problem) -> bool {
 impl<'a> Schedule<'a> {
     pub fn new(problem: &'a Problem<'a>, outline: &Outline, lanes: usize) -> Self {
         // Longer runs saved time up to 1,500 values. They cost epochs if they are few or alike.
-        let (values, streams) = if is_ordered(problem) {
-            (super::knob("ORUN", 128.0) as usize, 64)
-        } else {
-            (super::knob("RUN", 1536.0) as usize, super::knob("STREAMS", 8.0) as usize)
-        };
+        let (values, streams) = if is_ordered(problem) { (128, 64) } else { (1536, LANES) };
         let run = (values / outline.row_length).min(outline.rows / 8192).max(1);
         Self {
             problem,
@@ -72,7 +67,6 @@ impl<'a> Schedule<'a> {
             streams,
             epoch: 0,
             easy: 0.0,
-            early: super::knob("EARLY", 2.0) as u32,
         }
     }
 
@@ -94,8 +88,8 @@ impl<'a> Schedule<'a> {
         let rests = u32::from(size < self.easy)
             + 2 * u32::from(size < self.easy / 4.0)
             + 4 * u32::from(size < self.easy / 16.0);
-        let longest = ((self.epoch + self.early) / 2 + 1).next_power_of_two() / 2;
-        ((row.wrapping_mul(0x9E37_79B9) >> 29) + self.epoch) & rests & (longest.max(1) - 1) == 0
+        let longest = (self.epoch / 2 + 2).next_power_of_two() / 2;
+        ((row.wrapping_mul(0x9E37_79B9) >> 29) + self.epoch) & rests & (longest - 1) == 0
     }
 
     /// Lays out the rows of `runs` that are due.

@@ -3,7 +3,7 @@
 
 use super::StopReason;
 use super::curvature::{Curvature, LARGEST_BLOCK, block_cost};
-use super::line_search::Search;
+use super::line_search::{MOST_TRIALS, Search};
 use super::session::{Iterate, Session, Task};
 use crate::Result;
 use crate::kernels::{Rows, with_rows};
@@ -122,6 +122,7 @@ fn separating_together(
             direction: &direction,
             orthant: None,
             extend_above: 1.0,
+            trials: MOST_TRIALS,
             depth: Depth::Coupling,
         };
         let Some(next) = search.run(session)? else { break };

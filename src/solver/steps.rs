@@ -19,6 +19,8 @@ pub(super) struct Sample {
     pub squares: f64,
     /// The same for the product of two different rows.
     overlap: f64,
+    /// How many columns of equal size would spread those squares as widely.
+    pub breadth: f64,
     /// The column means, if they were asked for. The sums above are then of centred rows.
     pub means: Vec<f64>,
 }
@@ -26,30 +28,35 @@ pub(super) struct Sample {
 impl Sample {
     pub fn new(task: Task, problem: &Problem, centred: bool) -> Result<Self> {
         let (view, count) = (problem.matrix.view(), problem.count());
-        let wanted = ((1 << 17) / task.outline.row_length).clamp(256, 4096);
-        let ids =
-            (0..count).step_by(count.div_ceil(wanted) | 1).map(|position| problem.row(position));
-        let (mut sums, mut squares, mut total, mut heavy) =
-            (alloc::zeros::<f64>(view.columns, "the step sizes")?, 0.0, 0.0, 0.0);
-        let mut products = 0.0;
+        let wanted = ((1 << 16) / task.outline.row_length).clamp(256, 4096);
+        let ids = (0..count).step_by(count.div_ceil(wanted) | 1).map(|position| problem.row(position));
+        // The sums of each column and of its squares. Very many columns can share them.
+        let slots = if centred { view.columns } else { view.columns.min(1 << 15) }.next_power_of_two();
+        let mut columns: Vec<[f64; 2]> = alloc::zeros(slots, "the step sizes")?;
+        let (mut products, mut total, mut heavy) = (0.0, 0.0, 0.0);
         with_rows!(&view, rows => for id in ids {
             let weight = problem.weight(id) / task.outline.mean_weight();
             for (column, value) in rows.entries(id) {
-                let value = f64::from(value);
-                squares += weight * value * value;
-                products += weight * value * sums[column];
-                sums[column] += weight * value;
+                let ([sum, squares], value) = (&mut columns[column & (slots - 1)], f64::from(value));
+                products += weight * value * *sum;
+                *sum += weight * value;
+                *squares += weight * value * value;
             }
             (total, heavy) = (total + weight, heavy + weight * weight);
         });
         let (total, pairs) = (total.max(1e-300), (total * total - heavy).max(1e-300) / 2.0);
-        let (mut squares, overlap) = (squares / total, (products / pairs).abs());
-        if centred {
-            sums.iter_mut().for_each(|sum| *sum /= total);
-            squares =
-                (squares - sums.iter().map(|mean| mean * mean).sum::<f64>()).max(1e-12 * squares);
-        }
-        Ok(Self { squares, overlap, means: if centred { sums } else { Vec::new() } })
+        let size = |&[sum, squares]: &[f64; 2]| {
+            let shift = if centred { sum * sum / total } else { 0.0 };
+            (squares - shift).max(1e-12 * squares) / total
+        };
+        let squares: f64 = columns.iter().map(size).sum();
+        let means = columns.iter().take(if centred { view.columns } else { 0 }).map(|[sum, _]| sum / total);
+        Ok(Self {
+            squares,
+            overlap: (products / pairs).abs(),
+            breadth: squares * squares / columns.iter().map(|column| size(column).powi(2)).sum::<f64>(),
+            means: alloc::collect(means, "the step sizes")?,
+        })
     }
 }
 
@@ -59,9 +66,9 @@ pub(super) struct Step {
     pub damping: f32,
     pub l1: f32,
     pub l2: f32,
+    /// How fast the centre closes its lag, and how fast it gathers speed, each per epoch.
     pub pursuit: f32,
     pub momentum: f32,
-    pub friction: f32,
 }
 
 impl Step {
@@ -72,10 +79,8 @@ impl Step {
             damping: (stiffness - strength.l2).max(0.0) as f32,
             l1: strength.l1 as f32,
             l2: strength.l2 as f32,
-            pursuit: super::knob("OVER", 1.5) as f32,
-            momentum: super::knob("MOM", 0.6) as f32
-                * (1.0 - 2.0 * strength.l2 / stiffness).max(0.0) as f32,
-            friction: super::knob("FRIC", 0.5) as f32,
+            pursuit: 1.5,
+            momentum: 0.6 * (1.0 - 2.0 * strength.l2 / stiffness).max(0.0) as f32,
         }
     }
 
@@ -98,6 +103,11 @@ pub(super) struct Steps {
     target: f64,
 }
 
+/// The feedback that took the fewest epochs on text and on images.
+fn least_feedback(task: Task) -> f64 {
+    if task.outline.width() == 1 { 0.8 } else { 0.5 }
+}
+
 impl Steps {
     /// `stiffness` is the reciprocal of the columns' step, unless their penalty is stiffer.
     fn new(task: Task, sample: &Sample, stiffness: f64, curvature: f64, copies: usize) -> Self {
@@ -105,8 +115,8 @@ impl Steps {
         let columns = Step::new(task.penalty.strength.scaled(scale), stiffness);
         let reach = f64::from(columns.size) * sample.squares;
         // Every row pulls at the intercept, so a small share of a row's reach settles it.
-        let intercept = (curvature / task.outline.width() as f64 / super::knob("ICAP", 2000.0))
-            .max(1.0 / reach.max(1.0));
+        let intercept =
+            (curvature / task.outline.width() as f64 / 2000.0).max(1.0 / reach.max(1.0));
         let mut intercept = Step::new(task.strength(task.outline.columns).scaled(scale), intercept);
         (intercept.pursuit, intercept.momentum) = (1.0, 0.0);
         if !task.outline.intercept {
@@ -114,8 +124,8 @@ impl Steps {
         }
         // Rows in a batch do not see each other's moves, so they must have little in common.
         let shared = f64::from(columns.size) * sample.overlap + f64::from(intercept.size);
-        let batch = ((4.0 / copies as f64 + reach) / shared * super::knob("BATCH", 0.3))
-            .clamp(1.0, LANES as f64) as usize;
+        let batch =
+            ((4.0 / copies as f64 + reach) / shared * 0.3).clamp(1.0, LANES as f64) as usize;
         if super::knob("TRACE", 0.0) > 0.0 {
             eprintln!("  steps reach {reach} damping {} batch {batch}", columns.damping);
         }
@@ -123,8 +133,8 @@ impl Steps {
             columns,
             intercept,
             batch: batch.max(1),
-            target: super::knob("FEED", 0.5),
-            caution: super::knob("RELAX", 0.6) as f32,
+            target: least_feedback(task),
+            caution: if copies == 1 { 0.6 } else { 0.55 },
         }
     }
 
@@ -136,13 +146,7 @@ impl Steps {
             weights.iter().map(|weight| weight / total * (1.0 - weight / total)).sum::<f64>();
         let curvature =
             task.outline.rows as f64 * impurity / if weights.len() == 2 { 2.0 } else { 1.0 };
-        Self::new(
-            task,
-            sample,
-            copies as f64 * sample.squares / super::knob("FIRST", 15.0),
-            curvature,
-            copies,
-        )
+        Self::new(task, sample, copies as f64 * sample.squares / 25.0, curvature, copies)
     }
 
     /// Steps that move nothing, but still let the intercept's sum be read.
@@ -155,14 +159,24 @@ impl Steps {
         Self { columns: Step { size: 0.0, ..self.columns }, intercept, ..self }
     }
 
+    /// What an epoch gained, in the sense that matters for the coefficients. Under damping the
+    /// rows' distance lingers mostly in directions that no coefficient feels.
+    pub fn progress(&self, task: Task, seen: &Seen, gain: f64) -> f64 {
+        let damped = f64::from(self.columns.damping * self.columns.size);
+        let share = match task.has_duality_gap() {
+            true => (1.0 / (1.0 + 10.0 * damped)).min(1.03 - damped),
+            false => 1.0 / (1.0 + 2.0 * damped),
+        };
+        share * seen.distance + gain
+    }
+
     /// The steps after an epoch that saw `seen`, and in which the centre's moves made `gain`.
     pub fn next(&self, task: Task, sample: &Sample, seen: &Seen, gain: f64, copies: usize) -> Self {
         // Rows that are well ahead of the centre can bear more feedback, and the other way round.
         let lead = gain / seen.distance;
-        let shift = if lead < 0.1 { lead / 0.1 } else { (lead / super::knob("BAL", 0.7)).max(1.0) };
-        let target = (self.target * shift.clamp(0.25, 4.0).powf(super::knob("ADAPT", 0.3)))
-            .max(super::knob("FEED", 0.5))
-            .min(8.0);
+        let shift = if lead < 0.1 { lead / 0.1 } else { (lead / 0.7).max(1.0) };
+        let target =
+            (self.target * shift.clamp(0.25, 4.0).powf(0.3)).max(least_feedback(task)).min(8.0);
         let change = (seen.feedback / seen.curvature / target).clamp(0.25, 4.0);
         let stiffness = if change.is_nan() { 1.0 } else { change } / f64::from(self.columns.size);
         if super::knob("TRACE", 0.0) > 0.0 {

@@ -216,7 +216,8 @@ impl Session<'_, '_> {
 
     /// A conservative estimate of the excess from `step`, which gains `decrease` in the quadratic
     /// model `curvature`. A model that covers only some columns' correlations can miss slow
-    /// directions, so the method's own progress must then agree.
+    /// directions, so the method's own progress must then agree. A complete model stands alone,
+    /// so it gets the margin twice.
     pub fn estimate(
         &mut self,
         iterate: &Iterate,
@@ -225,9 +226,7 @@ impl Session<'_, '_> {
         decrease: f64,
     ) -> Result<f64> {
         let (task, width) = (self.task, self.task.outline.width());
-        let mut excess = if curvature.is_complete() {
-            decrease
-        } else {
+        let mut excess = if curvature.is_complete() { MARGIN * decrease } else {
             decrease.max(self.evidence.remaining())
         };
         if super::knob("TRACE", 0.0) > 0.0 {

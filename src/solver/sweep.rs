@@ -1,5 +1,7 @@
 //! One thread's sweep over its share of the rows.
 
+use fearless_simd::{f32x8, prelude::*};
+
 use super::schedule::{Hand, Run, Schedule};
 use super::steps::Steps;
 use crate::Result;
@@ -41,122 +43,104 @@ pub(super) struct Sweep<'a> {
     pub runtime: &'a Runtime,
 }
 
-/// A second table that ends as the first one's mean over the sweep.
-struct Mean<'a> {
-    table: &'a mut [f32],
-    /// The share of the sweep that is still to come, and how much of it each row takes.
-    left: f32,
-    pace: f32,
-}
-
 impl Sweep<'_> {
-    /// Visits the rows of `runs` that are due. If there is a `mean` table, which starts as a copy
-    /// of `table`, it ends as the mean of all that `table` went through.
-    pub fn run(
-        &self,
-        runs: &mut [Run],
-        table: &mut [f32],
-        mean: Option<&mut [f32]>,
-    ) -> Result<Seen> {
-        let (mut hand, mut seen, total) = (Hand::default(), Seen::default(), runs.len() as f32);
-        let mut mean = mean.map(|table| Mean { table, left: 1.0, pace: 0.0 });
+    /// Visits the rows of `runs` that are due. With `fading`, the steps die away towards the end,
+    /// which takes the jitter of single rows out of the common columns.
+    pub fn run(&self, runs: &mut [Run], table: &mut [f32], fading: bool) -> Result<Seen> {
+        let (mut hand, mut seen) = (Hand::default(), Seen::default());
+        let (total, mut left) = (runs.len() as f32, runs.len());
         for runs in runs.chunks_mut(self.schedule.runs_per_hand()) {
             self.runtime.check()?;
             self.schedule.deal(runs, &mut hand);
-            if let Some(mean) = &mut mean {
-                mean.pace = runs.len() as f32 / total / hand.ids.len() as f32;
-            }
-            let Tally { distance, curvature, feedback } =
-                self.play(&mut hand, table, mean.as_mut());
+            let (from, pace) =
+                (left as f32 / total, runs.len() as f32 / total / hand.ids.len() as f32);
+            let fade = |row: usize| if fading { from - pace * row as f32 } else { 1.0 };
+            let Tally { distance, curvature, feedback } = self.play(&mut hand, table, fade);
             self.schedule.collect(&hand, runs);
             let [distance, curvature, feedback] = [distance, curvature, feedback]
                 .map(|lanes| lanes.iter().copied().map(f64::from).sum());
             seen += Seen { distance, curvature, feedback, visits: hand.ids.len() };
+            left -= runs.len();
         }
         Ok(seen)
     }
 
-    fn play(&self, hand: &mut Hand, table: &mut [f32], mut mean: Option<&mut Mean>) -> Tally {
-        let (problem, layout, steps) = (self.schedule.problem, self.template.layout, self.steps);
-        let (lanes, copies) = (layout.lanes, self.template.copies);
-        let (mut scores, mut reach) = (vec![0.0; LANES * lanes], vec![0.0; LANES * lanes]);
+    /// Sets the scores of the rows `ids` to their intercepts and offsets.
+    #[inline(always)]
+    fn start_scores(&self, table: &[f32], ids: &[u32], scores: &mut [f32]) {
+        let (problem, layout, threshold) =
+            (self.schedule.problem, self.template.layout, self.steps.intercept.threshold());
+        match &table[layout.intercepts..][..layout.lanes] {
+            &[intercept] => scores[..LANES].fill(shrink(intercept, threshold)),
+            intercepts => {
+                for scores in scores.chunks_exact_mut(layout.lanes).take(ids.len()) {
+                    for (class, (score, &intercept)) in
+                        scores.iter_mut().zip(intercepts).enumerate()
+                    {
+                        *score = if (class as u32) < layout.width as u32 {
+                            shrink(intercept, threshold)
+                        } else {
+                            NO_CLASS
+                        };
+                    }
+                }
+            }
+        }
+        if problem.offsets.is_some() {
+            for (scores, &id) in scores.chunks_exact_mut(layout.lanes).zip(ids) {
+                scores
+                    .iter_mut()
+                    .zip(problem.offsets(id))
+                    .for_each(|(score, offset)| *score += offset.clamp(-1e20, 1e20) as f32);
+            }
+        }
+    }
+
+    fn play(&self, hand: &mut Hand, table: &mut [f32], fade: impl Fn(usize) -> f32) -> Tally {
+        let (layout, steps) = (self.template.layout, self.steps);
+        let (lanes, intercept_step) = (layout.lanes, self.template.copies * steps.intercept.size);
+        let (mut scores, mut squares) = (vec![0.0; LANES * lanes], vec![0.0; LANES * lanes]);
         let mut dampers = vec![[0.0; LANES]; lanes / LANES];
         let mut row = vec![0.0; self.means.len().next_multiple_of(LANES)];
         let mut tally = Tally::default();
-        let lead = (super::knob("LEAD", 512.0) as usize / problem.matrix.row_length()).clamp(1, 32);
-        let (intercept_step, intercept_threshold) =
-            (copies * steps.intercept.size, steps.intercept.threshold());
-        let apply = |batch: &Batch, table: &mut [f32], row: &[f32], changes: &[f32]| {
-            if row.is_empty() {
-                batch.scatter(table, changes)
-            } else {
-                batch.scatter_dense(table, row, changes)
-            }
-            match &mut table[layout.intercepts..][..lanes] {
-                [intercept] => *intercept -= intercept_step * changes.iter().sum::<f32>(),
-                intercepts => {
-                    for changes in changes.chunks_exact(lanes) {
-                        intercepts
-                            .iter_mut()
-                            .zip(changes)
-                            .for_each(|(intercept, change)| *intercept -= intercept_step * change);
-                    }
-                }
-            }
-        };
-        for first in (0..hand.ids.len()).step_by(steps.batch) {
-            let batch = Batch {
-                ids: &hand.ids[first..hand.ids.len().min(first + steps.batch)],
-                ..self.template
-            };
-            let (rows, ahead) = (batch.ids.len(), hand.ids.get(first + lead..).unwrap_or_default());
-            match &table[layout.intercepts..][..lanes] {
-                &[intercept] => scores[..LANES].fill(shrink(intercept, intercept_threshold)),
-                intercepts => {
-                    for scores in scores.chunks_exact_mut(lanes).take(rows) {
-                        scores.iter_mut().zip(intercepts).for_each(|(score, &intercept)| {
-                            *score = shrink(intercept, intercept_threshold)
-                        });
-                        scores[layout.width..].fill(NO_CLASS);
-                    }
-                }
-            }
-            if problem.offsets.is_some() {
-                for (scores, &id) in scores.chunks_exact_mut(lanes).zip(batch.ids) {
-                    scores
-                        .iter_mut()
-                        .zip(problem.offsets(id))
-                        .for_each(|(score, offset)| *score += offset.clamp(-1e20, 1e20) as f32);
-                }
-            }
-            if row.is_empty() {
-                batch.gather(table, ahead, &mut scores, &mut reach);
-            } else {
-                batch.gather_dense(table, ahead, self.means, &mut row, &mut scores, &mut reach);
+        // Rows are prefetched this many ahead.
+        let lead = (340 / self.schedule.problem.matrix.row_length()).clamp(1, 32);
+        vectorize!(simd => for first in (0..hand.ids.len()).step_by(steps.batch) {
+            let ids = &hand.ids[first..hand.ids.len().min(first + steps.batch)];
+            let batch = Batch { ids, fade: fade(first), ..self.template };
+            let ahead = hand.ids.get(first + lead..).unwrap_or_default();
+            self.start_scores(table, ids, &mut scores);
+            match row.is_empty() {
+                true => batch.gather(table, ahead, &mut scores, &mut squares),
+                false => batch.gather_dense(table, ahead, self.means, &mut row, &mut scores, &mut squares),
             }
             let mut visit = Visit {
                 labels: &hand.labels[first..],
                 weights: &hand.weights[first..],
-                squares: &reach,
+                squares: &squares,
                 steps: [batch.step * steps.caution, intercept_step * steps.caution],
+                fade: batch.fade,
                 scores: &mut scores,
                 slopes: &mut hand.slopes[first * lanes..],
             };
-            vectorize!(simd => if lanes == 1 {
-                step::sigmoid(simd, visit, rows, &mut tally);
+            if lanes == 1 {
+                step::sigmoid(simd, visit, ids.len(), &mut tally);
+                table[layout.intercepts] -= intercept_step * f32x8::from_slice(simd, &scores[..LANES]).reduce_sum();
             } else {
-                for slot in 0..rows {
+                for slot in 0..ids.len() {
                     step::softmax(simd, &mut visit, slot, lanes, &mut dampers, &mut tally);
+                    let changes = &visit.scores[slot * lanes..][..lanes];
+                    for (sums, changes) in table[layout.intercepts..].as_chunks_mut().0.iter_mut().zip(changes.as_chunks().0) {
+                        let changes = f32x8::load_array_ref(simd, changes);
+                        changes.mul_add(-intercept_step, f32x8::load_array_ref(simd, sums)).store_array(sums);
+                    }
                 }
-            });
-            let changes = &mut scores[..rows * lanes];
-            apply(&batch, table, &row, changes);
-            if let Some(mean) = &mut mean {
-                mean.left -= mean.pace * rows as f32;
-                changes.iter_mut().for_each(|change| *change *= mean.left);
-                apply(&batch, mean.table, &row, changes);
             }
-        }
+            match row.is_empty() {
+                true => batch.scatter(table, &scores),
+                false => batch.scatter_dense(table, &row, &scores),
+            }
+        });
         tally
     }
 }

@@ -1,0 +1,29 @@
+"""On random problems, every fit converges, and is as close to the minimum as it says."""
+
+import pytest
+
+PENALTIES = (0.0, 0.0, 0.5, 1.0)
+
+
+def check(case, minimum, solver):
+    model = case.fit(solver=solver)
+    assert model.report_.converged
+    assert case.objective(model) <= minimum * (1 + 1e-4), model.report_
+    assert case.worst_coefficient(model) <= 0.25 + 1e-6
+    return model.report_
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_small_problems(cases, seed):
+    case = cases.random_case(seed, (30, 1500), (2, 60), PENALTIES)
+    minimum = case.minimum()
+    for solver in "auto", "lbfgs", "saga", "newton-cg", "newton-cholesky":
+        check(case, minimum, solver)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_problems_too_wide_to_polish(cases, seed):
+    case = cases.random_case(seed, (2000, 5000), (300, 3000))
+    minimum = case.minimum()
+    for solver in "auto", "lbfgs", "saga", "newton-cg":
+        check(case, minimum, solver)
