@@ -15,6 +15,11 @@ use fastlogit::runtime::Runtime;
 use fastlogit::solver::{self, Progress, Settings, Solver};
 use sample::{Sample, noise};
 
+// The `python` feature installs the same allocator itself.
+#[cfg(not(feature = "python"))]
+#[global_allocator]
+static ALLOCATOR: fastlogit::ReserveAllocator = fastlogit::ReserveAllocator;
+
 /// The time between the ends of a SAGA fit's first two epochs, which leaves out its set-up.
 fn second_epoch(problem: &Problem, runtime: &Runtime) -> Duration {
     let penalty = Penalty { strength: Strength { l1: 0.0, l2: 1.0 }, ..Penalty::default() };

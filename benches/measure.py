@@ -46,9 +46,10 @@ def isolated(
 
     def child() -> None:
         warnings.simplefilter("ignore")
+        os.environ["PYTHONWARNINGS"] = "ignore"  # for joblib's processes
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         warm_up()
-        sender.send(None)
+        sender.send(True)
         ctypes.CDLL(None).malloc_trim(0)  # or reused heap would hide what the call allocates
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
         before, start = memory_mb("VmRSS"), time.perf_counter()
@@ -61,8 +62,8 @@ def isolated(
     os.setpgid(process.pid, process.pid)  # so that joblib's workers end with it
     sender.close()
     try:
-        receiver.recv()
-        return receiver.recv() if receiver.poll(patience) else None
+        is_warm = receiver.poll(120) and receiver.recv()
+        return receiver.recv() if is_warm and receiver.poll(patience) else None
     except EOFError:
         return None
     finally:

@@ -44,4 +44,6 @@ pub mod text;
 mod python;
 
 pub use error::{Error, Result};
+/// The extension's global allocator, which also puts large buffers on huge pages.
+pub use kernels::reserve::ReserveAllocator;
 pub use kernels::{Real, SimdLevel, simd_level};

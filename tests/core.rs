@@ -25,7 +25,8 @@ fn for_each_loss(shapes: &[(usize, usize, usize)], check: impl Fn(&DataLoss, &[f
             let weights: Vec<f64> = noise(rows, 2).iter().map(|value| value.exp()).collect();
             let offsets = noise(rows * problem.width(), 3);
             if !plain {
-                (problem.weights, problem.offsets) = (Some(&weights), Some(&offsets));
+                problem.weights = Some(&weights);
+                problem.offsets = Some(&offsets);
             }
             let loss = DataLoss::new(problem, &runtime).unwrap();
             let case = format!("{rows} x {columns}, {classes} classes, {longest:?}, plain {plain}");
