@@ -3,12 +3,12 @@
 
 use super::curvature::{LARGEST_BLOCK, block_cost, is_narrow};
 use super::newton::{self, Inner};
-use super::session::{Outcome, Session, Task};
-use super::{Fit, Settings, Solver, StopReason, epochs, lbfgs, separation, sgd};
-use crate::{Error, Result};
+use super::session::{Iterate, Outcome, Session, Task};
+use super::{Fit, Settings, Solver, StopReason, barrier, epochs, lbfgs, separation, sgd};
 use crate::objective::{DataLoss, Objective, Outline, Problem};
 use crate::penalty::Penalty;
 use crate::runtime::alloc;
+use crate::{Error, Result};
 
 /// Roughly what the likely method keeps for each coefficient.
 pub(super) fn bytes_per_coefficient(penalty: &Penalty, settings: &Settings) -> usize {
@@ -43,7 +43,7 @@ fn cold_start(task: Task) -> Result<Vec<f64>> {
 /// A start from a fit to a sample of the rows, when they are so many that it lands close.
 fn start_from_sample(session: &Session) -> Result<Option<Vec<f64>>> {
     const STRIDE: usize = 17;
-    let Task { objective, outline, penalty, runtime } = session.task;
+    let Task { objective, outline, penalty, runtime, .. } = session.task;
     let rarest =
         outline.class_weights.iter().copied().fold(f64::INFINITY, f64::min) / outline.mean_weight();
     let Some(problem) =
@@ -68,8 +68,7 @@ fn start_from_sample(session: &Session) -> Result<Option<Vec<f64>>> {
         factors: penalty.factors.clone(),
     };
     let settings = Settings { tol: 1e-3, max_iter: Some(12), ..*session.settings };
-    let mut inner =
-        Session::new(&sample, &penalty, &settings, None, runtime, std::time::Instant::now())?;
+    let mut inner = session.nested(&sample, &penalty, &settings)?;
     let start = cold_start(inner.task)?;
     let (iterate, reason) = narrow(&mut inner, start, false)?;
     Ok((reason == StopReason::Converged).then_some(iterate.coefficients))
@@ -109,10 +108,30 @@ fn choose(session: &mut Session, mut start: Vec<f64>, warm: bool) -> Result<Outc
         }
     }
     // Under L1, Newton's exact steps win as long as its working sets can be squared.
-    if task.penalty.has_l1() && task.outline.size().min(task.outline.rows * task.outline.width()) <= LARGEST_BLOCK {
+    if task.penalty.has_l1()
+        && task.outline.size().min(task.outline.rows * task.outline.width()) <= LARGEST_BLOCK
+    {
         return newton::run(session, start, Inner::Sampled, false);
     }
     lbfgs::run(session, start)
+}
+
+/// Takes over from a method that has stalled.
+fn finish(session: &mut Session, stalled: Iterate) -> Result<Outcome> {
+    let reached = newton::run(session, stalled.coefficients, Inner::Either, false)?;
+    if reached.1 != StopReason::Stalled
+        || !session.task.penalty.has_l1()
+        || session.report.last.gap < 1e-9
+    {
+        return Ok(reached);
+    }
+    let near = barrier::approach(session, cold_start(session.task)?, reached.0.objective)?;
+    let finished = newton::run(session, near, Inner::Either, false)?;
+    if finished.0.objective <= reached.0.objective || finished.1 == StopReason::Converged {
+        Ok(finished)
+    } else {
+        session.conclude(reached.0)
+    }
 }
 
 pub(super) fn run(mut session: Session, start: Option<&[f64]>) -> Result<Fit> {
@@ -140,7 +159,7 @@ pub(super) fn run(mut session: Session, start: Option<&[f64]>) -> Result<Fit> {
         Solver::NewtonCholesky => newton::run(&mut session, start, Inner::Cholesky, false),
     }?;
     if reason == StopReason::Stalled && solver != Solver::Sgd {
-        (iterate, reason) = newton::run(&mut session, iterate.coefficients, Inner::Either, false)?;
+        (iterate, reason) = finish(&mut session, iterate)?;
     }
     if task.penalty.has_free_columns()
         && let Some(columns) = separation::find(&session, &iterate, reason)?

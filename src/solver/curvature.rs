@@ -10,6 +10,7 @@ use super::quadratic::{Quadratic, gain};
 use super::session::{Iterate, Session, Task};
 use crate::Result;
 use crate::objective::{HessianPart, Outline};
+use crate::penalty::Strength;
 use crate::runtime::alloc;
 
 /// The most coefficients that a block gets unless the caller asks for Cholesky by name.
@@ -187,7 +188,7 @@ impl Curvature {
                 let least = if exact { least_curvature(iterate, indices[at]) } else { 0.5 * known };
                 hessian[at * (size + 1)] = (hessian[at * (size + 1)] + strength.l2).max(least);
             }
-            if width > 1 && strength.l1 == 0.0 {
+            if task.is_level(column) {
                 // Moving all classes together changes no loss. Stiffening that direction removes
                 // the singularity, and no step needs it while the classes sum to zero.
                 let stiffness =
@@ -265,9 +266,8 @@ impl Curvature {
         })?;
         if let Some(((mut step, sum), indices)) = block_step {
             for (steps, indices) in step.chunks_exact_mut(width).zip(indices.chunks_exact(width)) {
-                let strength = task.strength(indices[0] / width);
-                if width > 1 && strength.l1 == 0.0 {
-                    strength.centre(steps);
+                if task.is_level(indices[0] / width) {
+                    Strength::default().centre(steps);
                 }
             }
             parts[0].0 += sum;
@@ -292,9 +292,8 @@ impl Curvature {
     ) -> Result<()> {
         let outside = |column: usize, flexibility: &[f64], values: &mut [f64]| {
             let width = values.len();
-            // Without L1 the classes sum to zero at the minimum, so steps keep them that way.
             let mut level = 0.0;
-            if width > 1 && flexibility[0] > 0.0 && task.strength(column).l1 == 0.0 {
+            if width > 1 && flexibility[0] > 0.0 && task.is_level(column) {
                 level = values.iter().zip(flexibility).map(|(a, b)| a * b).sum::<f64>()
                     / flexibility.iter().sum::<f64>();
             }

@@ -45,11 +45,15 @@ fn suits_single_precision(task: Task, problem: &Problem) -> bool {
 pub(super) fn are_promising(task: Task, problem: &Problem) -> Result<bool> {
     let (outline, matrix) = (task.outline, problem.matrix);
     let slopes = problem.count() as f64 * outline.width() as f64;
-    if task.penalty.has_free_columns() || !suits_single_precision(task, problem) || slopes > 5e8 + 4.0 * matrix.stored() as f64 {
+    if task.penalty.has_free_columns()
+        || !suits_single_precision(task, problem)
+        || slopes > 5e8 + 4.0 * matrix.stored() as f64
+    {
         return Ok(false);
     }
     let sample = Sample::new(task, problem, !matrix.is_sparse() && task.has_free_intercept())?;
-    Ok(sample.breadth >= 8.0 || sample.squares * outline.mean_weight() <= 30.0 * task.penalty.strength.l2)
+    Ok(sample.breadth >= 8.0
+        || sample.squares * outline.mean_weight() <= 30.0 * task.penalty.strength.l2)
 }
 
 impl<'a> Epochs<'a> {
@@ -206,7 +210,8 @@ pub(super) fn run(
     session.evidence.restart(0.08);
     let task = session.task;
     if session.limit().is_some() || !suits_single_precision(task, problem) {
-        return session.conclude(session.evaluate(alloc::copy(start, "the coefficients")?, Depth::Coupling)?);
+        return session
+            .conclude(session.evaluate(alloc::copy(start, "the coefficients")?, Depth::Coupling)?);
     }
     let mut epochs = Epochs::new(task, problem, saga, start, session.settings.seed)?;
     if warm && saga {
@@ -236,7 +241,9 @@ pub(super) fn run(
             epochs.copies.coefficients(&epochs.sample.means)
         })?;
         let stalled = !(seen.distance + gain).is_finite()
-            || session.evidence.is_slower_than(0.5, (epochs.schedule.epoch as usize / 3).clamp(8, 24));
+            || session
+                .evidence
+                .is_slower_than(0.5, (epochs.schedule.epoch as usize / 3).clamp(8, 24));
         if stalled || session.limit().is_some() || remaining <= due * objective {
             let (iterate, verdict) = epochs.check(session, stalled.then_some(start))?;
             if let Some(reason) = verdict.or(stalled.then_some(StopReason::Stalled)) {

@@ -190,7 +190,11 @@ pub(super) fn run(session: &mut Session, mut start: Vec<f64>) -> Result<Outcome>
         session.count_iteration(iterate.objective, MARGIN * expected, &|| {
             alloc::copy(&iterate.coefficients, "the coefficients")
         })?;
-        let patience = if model.is_complete() { 15 } else { 100 };
+        let patience = match (model.is_complete(), task.penalty.has_l1()) {
+            (true, _) => 15,
+            (_, true) => 30,
+            _ => 100,
+        };
         if session.limit().is_some() || session.evidence.is_slower_than(0.5, patience) {
             return session.conclude(iterate);
         }

@@ -69,15 +69,17 @@ impl Search<'_> {
             if predicted == 0.0 {
                 break;
             }
-            let (mut shrink, mut accepted) = (if predicted.is_finite() { 0.25 } else { 1e-10 }, false);
+            let (mut shrink, mut accepted) =
+                (if predicted.is_finite() { 0.25 } else { 1e-10 }, false);
             if predicted < 0.0 && predicted.is_finite() {
                 let trial = session.evaluate(point, self.depth)?;
                 let change = trial.objective - objective;
                 let at_end = self.linear_change(session, &trial.coefficients, &trial)?;
-                accepted = match change.abs() <= NOISE * objective {
-                    true => at_end < -0.9 * predicted,
-                    false => change <= SUFFICIENT * predicted,
-                } && best.as_ref().is_none_or(|(_, best)| trial.objective <= best.objective);
+                accepted =
+                    match change.abs() <= NOISE * objective {
+                        true => at_end < -0.9 * predicted,
+                        false => change <= SUFFICIENT * predicted,
+                    } && best.as_ref().is_none_or(|(_, best)| trial.objective <= best.objective);
                 if accepted {
                     // A shortened step that is still steep has stopped well before some row's
                     // loss sets in. The next direction needs to feel that row.

@@ -1,6 +1,8 @@
 //! The methods that minimise loss plus penalty, and the choice among them.
 
 mod auto;
+mod barrier;
+mod conjugate;
 mod copies;
 mod curvature;
 mod epochs;

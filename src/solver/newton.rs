@@ -2,18 +2,16 @@
 //! conjugate gradients. Under L1 it is proximal Newton on a working set of columns (Yuan, Ho and
 //! Lin, 2012), or conjugate gradients within an orthant once that set is too large to square.
 
-use super::StopReason;
 use super::curvature::{Curvature, LARGEST_BLOCK, best_columns, block_cost};
-use super::lbfgs::free_coefficients;
 use super::line_search::{MOST_TRIALS, Search};
 use super::session::{Iterate, Outcome, Session, Task};
+use super::{StopReason, conjugate};
 use crate::Result;
 use crate::objective::Depth;
 use crate::runtime::alloc;
 
 /// The most coefficients that `newton-cholesky` takes: 2 GB for each copy of the Hessian.
 const LARGEST_HESSIAN: usize = 1 << 14;
-const MOST_PRODUCTS: usize = 1000;
 /// A step that promises less than this share of the objective only chases rounding.
 const POLISHED: f64 = 1e-26;
 
@@ -78,7 +76,7 @@ fn dense_columns(task: Task, iterate: &Iterate, inner: Inner) -> Result<Option<(
     }
     // Conjugate gradients take some tens of products for a step, and many more when it is hard.
     let cost = block_cost(task.outline, set.0.len(), inner == Inner::Either);
-    Ok((size <= 2 * LARGEST_BLOCK && cost <= 200.0 * task.outline.work() + 1e8).then_some(set))
+    Ok((size <= 2 * LARGEST_BLOCK && cost <= 50.0 * task.outline.work() + 1e8).then_some(set))
 }
 
 fn check_size(size: usize) -> Result<()> {
@@ -91,51 +89,7 @@ fn check_size(size: usize) -> Result<()> {
     }
 }
 
-/// Solves for the step on the free coefficients, more exactly as the minimum nears.
-fn conjugate_gradients(
-    session: &Session,
-    iterate: &Iterate,
-    model: &mut Curvature,
-) -> Result<(Vec<f64>, f64)> {
-    let task = session.task;
-    let downhill = task.vector(|index, strength| -iterate.subgradient(index, strength))?;
-    let free = free_coefficients(task, iterate, &downhill);
-    let mut residual = alloc::copy(&downhill, "the solver's vectors")?;
-    let (mut step, mut direction) = (task.zeros()?, task.zeros()?);
-    let (mut decrease, mut last_size) = (0.0, f64::INFINITY);
-    // Under L1 the signs change from step to step, so long solves are wasted early on.
-    let most = if task.penalty.has_l1() { 10 + session.report.iterations } else { MOST_PRODUCTS };
-    for products in 1..=most.min(MOST_PRODUCTS) {
-        let mut scaled = alloc::copy(&residual, "the solver's vectors")?;
-        model.precondition(task, &mut scaled, &free)?;
-        let size = task.dot(&residual, &scaled)?;
-        if size <= POLISHED * iterate.objective || size.is_nan() {
-            break;
-        }
-        let previous = std::mem::replace(&mut last_size, size);
-        direction = task.vector(|index, _| scaled[index] + size / previous * direction[index])?;
-        session.count_pass();
-        let mut product = task.objective.product(&iterate.coefficients, &direction)?;
-        let curvature = task.update(&mut product, |index, strength, value| {
-            *value = if free(index) { *value + strength.l2 * direction[index] } else { 0.0 };
-            *value * direction[index]
-        })?;
-        // No direction can gain more than the whole objective, however flat it looks.
-        let length = size / curvature.max(size * size / (200.0 * iterate.objective));
-        step = task.vector(|index, _| step[index] + length * direction[index])?;
-        residual = task.vector(|index, _| residual[index] - length * product[index])?;
-        let gain = 0.5 * length * size;
-        decrease += gain;
-        // Nash's test (2000): stop once a product adds little to the model's decrease.
-        let forcing = (decrease / iterate.objective).powf(0.25).clamp(0.05, 0.5);
-        if products as f64 * gain <= forcing * decrease || decrease > iterate.objective {
-            break;
-        }
-    }
-    Ok((step, decrease))
-}
-
-fn find_step(session: &Session, iterate: &Iterate, inner: Inner) -> Result<Step> {
+fn find_step(session: &Session, iterate: &Iterate, inner: Inner, damping: f64) -> Result<Step> {
     if let Some((columns, complete)) = dense_columns(session.task, iterate, inner)? {
         let mut model = Curvature::new(session, iterate, Some(columns), inner != Inner::Sampled)?;
         model.hold_the_rest(complete);
@@ -148,7 +102,7 @@ fn find_step(session: &Session, iterate: &Iterate, inner: Inner) -> Result<Step>
         let (direction, decrease) = model.newton_step(session.task, iterate)?;
         return Ok(Step { direction, decrease, model, direct: true });
     }
-    let (direction, decrease) = conjugate_gradients(session, iterate, &mut model)?;
+    let (direction, decrease) = conjugate::step(session, iterate, &mut model, damping)?;
     Ok(Step { direction, decrease, model, direct: false })
 }
 
@@ -167,13 +121,16 @@ pub(super) fn run(
     task.centre(&mut start)?;
     let mut iterate = session.evaluate(start, Depth::Coupling)?;
     let (mut promised_before, mut kept): (f64, Option<Curvature>) = (f64::INFINITY, None);
+    // Under L1 the Hessian is often singular on the free coefficients, so conjugate gradients get
+    // Levenberg and Marquardt's damping, which follows how well their model predicts.
+    let mut damping: f64 = if task.penalty.has_l1() { 0.1 } else { 0.0 };
     loop {
         let mut step = match kept.take() {
             Some(mut model) => {
                 let (direction, decrease) = model.newton_step(task, &iterate)?;
                 Step { direction, decrease, model, direct: true }
             }
-            None => find_step(session, &iterate, inner)?,
+            None => find_step(session, &iterate, inner, damping)?,
         };
         let cholesky = step.direct && inner != Inner::ConjugateGradients;
         session.name_method(if cholesky { "newton-cholesky" } else { "newton-cg" });
@@ -207,7 +164,10 @@ pub(super) fn run(
             trials: MOST_TRIALS,
             depth: Depth::Coupling,
         };
-        let stalled = session.evidence.is_slower_than(0.9, 100) || session.evidence.is_idle(10);
+        // Orthant-wise steps that have not got there by now are zigzagging.
+        let zigzag = damping > 0.0 && !step.direct && session.evidence.is_slower_than(0.1, 8);
+        let stalled =
+            zigzag || session.evidence.is_slower_than(0.9, 100) || session.evidence.is_idle(10);
         let Some(mut next) = (if stalled || spent { None } else { search.run(session)? }) else {
             if session.evidence.remaining() > 0.0 && !stalled && verdict.is_none() {
                 // Nothing more to gain is progress worth knowing about: judge once more with it.
@@ -220,7 +180,12 @@ pub(super) fn run(
             task.centre(&mut next.coefficients)?;
             next = session.evaluate(next.coefficients, Depth::Coupling)?;
         }
-        session.evidence.record(iterate.objective - next.objective);
+        let gain = iterate.objective - next.objective;
+        session.evidence.record(gain);
+        if damping > 0.0 && !(0.3..0.7).contains(&(gain / step.decrease)) {
+            damping =
+                (damping * if gain < 0.5 * step.decrease { 4.0 } else { 0.25 }).clamp(1e-8, 1e2);
+        }
         // So near the minimum the Hessian barely changes, and the same factor gains many digits.
         if polishing
             && step.direct

@@ -35,6 +35,8 @@ pub(super) struct Task<'a> {
     pub outline: &'a Outline,
     pub penalty: &'a Penalty,
     pub runtime: &'a Runtime,
+    /// Whether the objective ignores a shift of all of a column's classes, as the softmax does.
+    pub levels: bool,
 }
 
 pub(super) struct Session<'a, 'c> {
@@ -59,6 +61,14 @@ impl Task<'_> {
             }
             strength => strength,
         }
+    }
+
+    /// Whether the column's classes sum to zero at the minimum, so that steps can keep them so.
+    #[inline(always)]
+    pub fn is_level(&self, column: usize) -> bool {
+        self.outline.width() > 1
+            && self.strength(column).l1 == 0.0
+            && (self.levels || column == self.outline.columns)
     }
 
     /// Whether the intercepts absorb any shift of a column at no cost.
@@ -140,7 +150,7 @@ impl Task<'_> {
     /// Moves softmax coefficients to their least penalty among those with the same loss.
     pub fn centre(&self, coefficients: &mut [f64]) -> Result<()> {
         let width = self.outline.width();
-        if width > 1 {
+        if width > 1 && self.levels {
             self.runtime.map_pieces(coefficients, width, |first, coefficients| {
                 for (column, weights) in (first / width..).zip(coefficients.chunks_exact_mut(width))
                 {
@@ -180,7 +190,7 @@ impl<'a, 'c> Session<'a, 'c> {
         ensure!(outline.rows > 0, "every sample weight is zero, so there is nothing to fit");
         ensure!(settings.tol >= 0.0, "tol must not be negative, but is {}", settings.tol);
         Ok(Self {
-            task: Task { objective, outline, penalty, runtime },
+            task: Task { objective, outline, penalty, runtime, levels: true },
             settings,
             report: Report {
                 threads: runtime.threads_for(outline.work() as usize),
@@ -192,6 +202,25 @@ impl<'a, 'c> Session<'a, 'c> {
             callback,
             called_off: false,
         })
+    }
+
+    /// A session for a problem that is solved on the way to this one.
+    pub fn nested<'n>(
+        &self,
+        objective: &'n dyn Objective,
+        penalty: &'n Penalty,
+        settings: &'n Settings,
+    ) -> Result<Session<'n, 'n>>
+    where
+        'a: 'n,
+    {
+        Session::new(objective, penalty, settings, None, self.task.runtime, self.began)
+    }
+
+    /// Counts a nested session's work, but for one iteration, which the caller reports.
+    pub fn absorb(&mut self, nested: &Session) {
+        self.passes.set(self.passes.get() + nested.passes.get());
+        self.report.iterations += nested.report.iterations.saturating_sub(1);
     }
 
     /// Notes that a method runs.

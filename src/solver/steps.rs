@@ -29,9 +29,11 @@ impl Sample {
     pub fn new(task: Task, problem: &Problem, centred: bool) -> Result<Self> {
         let (view, count) = (problem.matrix.view(), problem.count());
         let wanted = ((1 << 16) / task.outline.row_length).clamp(256, 4096);
-        let ids = (0..count).step_by(count.div_ceil(wanted) | 1).map(|position| problem.row(position));
+        let ids =
+            (0..count).step_by(count.div_ceil(wanted) | 1).map(|position| problem.row(position));
         // The sums of each column and of its squares. Very many columns can share them.
-        let slots = if centred { view.columns } else { view.columns.min(1 << 15) }.next_power_of_two();
+        let slots =
+            if centred { view.columns } else { view.columns.min(1 << 15) }.next_power_of_two();
         let mut columns: Vec<[f64; 2]> = alloc::zeros(slots, "the step sizes")?;
         let (mut products, mut total, mut heavy) = (0.0, 0.0, 0.0);
         with_rows!(&view, rows => for id in ids {
@@ -50,11 +52,13 @@ impl Sample {
             (squares - shift).max(1e-12 * squares) / total
         };
         let squares: f64 = columns.iter().map(size).sum();
-        let means = columns.iter().take(if centred { view.columns } else { 0 }).map(|[sum, _]| sum / total);
+        let means =
+            columns.iter().take(if centred { view.columns } else { 0 }).map(|[sum, _]| sum / total);
         Ok(Self {
             squares,
             overlap: (products / pairs).abs(),
-            breadth: squares * squares / columns.iter().map(|column| size(column).powi(2)).sum::<f64>(),
+            breadth: squares * squares
+                / columns.iter().map(|column| size(column).powi(2)).sum::<f64>(),
             means: alloc::collect(means, "the step sizes")?,
         })
     }

@@ -226,7 +226,9 @@ impl Session<'_, '_> {
         decrease: f64,
     ) -> Result<f64> {
         let (task, width) = (self.task, self.task.outline.width());
-        let mut excess = if curvature.is_complete() { MARGIN * decrease } else {
+        let mut excess = if curvature.is_complete() {
+            MARGIN * decrease
+        } else {
             decrease.max(self.evidence.remaining())
         };
         if super::knob("TRACE", 0.0) > 0.0 {

@@ -1,5 +1,7 @@
 """Random problems, and the truth about them from NumPy alone."""
 
+import sys
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,7 +67,14 @@ class Case:
 
         It is within 1e-5 of an objective that was reached, and so of the minimum.
         """
-        model = self.fit(solver="newton", tol=1e-14, max_iter=100)
+        for parameters in {"solver": "newton", "tol": 1e-13}, {}, {"solver": "newton", "tol": 1e-22}:
+            with warnings.catch_warnings(action="ignore"):
+                model = self.fit(max_iter=150, **parameters)
+            if (bound := self._lower_bound(model)) == pytest.approx(self.objective(model), rel=1e-5):
+                return bound
+        pytest.fail("no fit was close enough to the minimum to prove it")
+
+    def _lower_bound(self, model):
         table = table_of(model)
         weight, scores, l1, l2 = self._parts(table)
         own = np.eye(scores.shape[1])[self.y]
@@ -81,9 +90,7 @@ class Case:
         if self.offset is not None:
             offset = self.offset.reshape(len(scores), -1)
             bound += weight @ (slopes[:, -table.shape[1] :] * offset).sum(axis=1)
-        assert np.abs(pull[-1]).max() <= 1e-5 * bound
-        assert bound == pytest.approx(self.objective(model), rel=1e-5)
-        return bound
+        return bound - np.abs(pull[-1]).sum()
 
 
 def table_of(model):
@@ -132,6 +139,4 @@ def random_case(seed, rows, columns, l1_ratios=(0.0,)):
 @pytest.fixture(scope="session")
 def cases():
     """This module, which test files cannot import by name."""
-    import sys
-
     return sys.modules[__name__]

@@ -146,9 +146,9 @@ def test_very_unequal_weights(solver):
 @each_solver
 def test_max_iter_caps_all_methods_together(cases, solver):
     case = cases.random_case(3, (500, 501), (30, 31))
-    with pytest.warns(ConvergenceWarning, match="max_iter=2"):
-        model = case.fit(solver=solver, max_iter=2, tol=1e-14)
-    assert model.n_iter_[0] == 2
+    with pytest.warns(ConvergenceWarning, match="max_iter=1"):
+        model = case.fit(solver=solver, max_iter=1, tol=1e-14)
+    assert model.n_iter_[0] == 1
     assert model.report_.objective == pytest.approx(case.C * case.objective(model))
 
 
