@@ -38,7 +38,7 @@ def compare_searches(
     for peer in peers:
         name = "scikit-learn " + " ".join(f"{key}={value}" for key, value in peer.items())
         entrants[name] = linear_model.LogisticRegressionCV(**options, **peer)
-    exact, ours = fastlogit.LogisticRegressionCV(**options, tol=1e-8), None
+    exact, ours = fastlogit.LogisticRegressionCV(**options, tol=1e-7), None
     fit(exact)
     for name, search in entrants.items():
         seconds, _ = timed(lambda search=search: fit(search), repeats)
