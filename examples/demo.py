@@ -33,7 +33,8 @@ def read_snippets(held_out: bool) -> tuple[list[str], list[str]]:
     for library in (np, scipy, sklearn):
         for number, path in enumerate(sorted(Path(library.__file__).parent.rglob("*.py"))):
             if (number % 5 == 0) == held_out:
-                lines = [line for line in path.read_text("utf-8").splitlines() if line.strip()]
+                source = path.read_text("utf-8", errors="replace")
+                lines = [line for line in source.splitlines() if line.strip()]
                 starts = range(0, len(lines), LINES)
                 texts += ["\n".join(lines[start : start + LINES]) for start in starts]
                 labels += [library.__name__] * len(starts)
