@@ -4,6 +4,7 @@
 pub mod gather;
 pub mod gram;
 pub mod lanes;
+pub mod leader;
 pub mod linalg;
 pub mod math;
 mod memory;

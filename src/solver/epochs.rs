@@ -258,7 +258,8 @@ pub(super) fn run(
             epochs.copies.steps.next(task, &epochs.sample, &seen, gain, epochs.copies.count());
         epochs.copies.retune(steps)?;
         if !saga {
-            epochs.schedule.easy = EASY;
+            // With a rare class nearly all slopes are small, and yet they carry the curvature.
+            epochs.schedule.easy = EASY.min((0.4 * seen.curvature / task.outline.rows as f64) as f32);
         }
     }
 }

@@ -43,11 +43,11 @@ pub(super) struct Hand {
 }
 
 /// Whether neighbouring rows share their label far more often than chance has it.
-fn is_ordered(problem: &Problem) -> bool {
+pub(super) fn is_ordered(problem: &Problem) -> bool {
     let count = problem.count();
     let label = |position: usize| problem.label(problem.row(position % count));
     let (mut near, mut far) = (0, 0);
-    for (index, position) in (0..count).step_by(count.div_ceil(8192)).enumerate() {
+    for (index, position) in (0..count).step_by(count.div_ceil(2048)).enumerate() {
         near += usize::from(label(position) != label(position + 1));
         far += usize::from(label(position) != label(position + index * 7919));
     }

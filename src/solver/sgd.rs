@@ -1,27 +1,28 @@
 //! Stochastic gradient descent with a step for each coefficient and no learning rate.
-//!
-//! It follows the regularised leader (McMahan et al., 2013): the rows seen so far are summed up by
-//! a stiffness for each coefficient, which grows with their curvature, and the penalty counts once
-//! beside them. A row's step is implicit, so it cannot overshoot on any scale.
+//! A row's step is implicit, so it cannot overshoot on any scale.
 
+use fearless_simd::{f32x8, prelude::*};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 
+use super::schedule::is_ordered;
 use super::session::{Outcome, Session};
 use super::{Measurement, Report, Settings, StopReason};
 use crate::Result;
 use crate::error::ensure;
-use crate::kernels::{Real, Rows, vectorize, with_rows};
-use crate::objective::{Depth, Problem};
+use crate::kernels::leader::{Class, Group};
+use crate::kernels::table::LANES;
+use crate::kernels::{Real, Rows, prefetch, vectorize, with_rows};
+use crate::objective::{Depth, Outline, Problem};
 use crate::penalty::{Penalty, Strength, shrink};
 use crate::runtime::{Runtime, alloc};
 
 /// Without `max_iter`, SGD gives up after this many epochs: its error falls only like `1 / t`.
 const MOST_EPOCHS: usize = 100;
-/// Stiffness grows by a row's full curvature until it equals this many rows, then like `t^(2/3)`.
-/// Full growth would suit independent columns, but freezes correlated ones too early.
-const FULL_ROWS: f64 = 1.0;
+
+/// Slopes below this are sampled. On text that halves the updates at no cost in held-out loss.
+const NEARLY_RIGHT: f32 = 0.05;
 
 /// A model that learns in place.
 pub struct Learner<'a, W> {
@@ -34,85 +35,132 @@ pub struct Learner<'a, W> {
     pub state: &'a mut [[f32; 2]],
 }
 
-/// One row's coefficients side by side, class by class, so that their update is vectorised.
-#[derive(Default)]
-struct Lineup {
-    columns: Vec<usize>,
-    values: Vec<f64>,
-    l1: Vec<f64>,
-    l2: Vec<f64>,
-    weights: Vec<f64>,
-    stiffness: Vec<f64>,
-    held: Vec<f64>,
-    flexibility: Vec<f64>,
-}
-
 impl<W: Real> Learner<'_, W> {
+    /// One class's coefficients, and its intercept.
     #[inline(always)]
-    fn line_up(&self, row: &mut Lineup, width: usize) {
-        let len = row.columns.len();
-        for values in [&mut row.weights, &mut row.stiffness, &mut row.held, &mut row.flexibility] {
-            values.resize(len * width, 0.0);
-        }
-        for (entry, &column) in row.columns.iter().enumerate() {
-            for class in 0..width {
-                let (index, at) = (column * width + class, class * len + entry);
-                row.weights[at] =
-                    self.weights.get(index).map_or(self.intercepts[class], |&weight| weight.into());
-                [row.stiffness[at], row.held[at]] = self.state[index].map(f64::from);
-            }
-        }
+    fn class(
+        &mut self,
+        class: usize,
+        penalty: &Penalty,
+        epochs: f64,
+    ) -> (Class<'_, W>, Class<'_, f64>) {
+        let (width, (state, last)) =
+            (self.intercepts.len(), self.state.split_at_mut(self.weights.len()));
+        let [(l1, l2), on_intercept] = [penalty.strength, penalty.intercept].map(|strength| {
+            ((strength.l1 * epochs).min(1e30) as f32, (strength.l2 * epochs).min(1e30) as f32)
+        });
+        (
+            Class {
+                weights: &mut self.weights[class..],
+                state: &mut state[class..],
+                width,
+                l1,
+                l2,
+            },
+            Class {
+                weights: &mut self.intercepts[class..],
+                state: &mut last[class..],
+                width,
+                l1: on_intercept.0,
+                l2: on_intercept.1,
+            },
+        )
     }
 
-    #[inline(always)]
-    fn put_back(&mut self, row: &Lineup, width: usize) {
-        let len = row.columns.len();
-        for (entry, &column) in row.columns.iter().enumerate() {
-            for class in 0..width {
-                let (index, at) = (column * width + class, class * len + entry);
-                match self.weights.get_mut(index) {
-                    Some(weight) => *weight = W::from_f64(row.weights[at]),
-                    None => self.intercepts[class] = row.weights[at],
+    /// Reads the row `order[0]` into `groups`, and starts loading what later rows will need.
+    fn read(&self, problem: &Problem, penalty: &Penalty, order: &[u32], groups: &mut Vec<Group>) {
+        let width = self.intercepts.len();
+        groups.clear();
+        with_rows!(&problem.matrix.view(), rows => vectorize!(_ => {
+            order.get(4).inspect(|&&ahead| rows.prefetch(ahead, 24));
+            rows.groups(order[0], #[inline(always)] |columns, values| {
+                for column in columns {
+                    prefetch(self.weights.as_ptr().wrapping_add(column * width));
                 }
-                self.state[index] = [row.stiffness[at].min(1e38) as f32, row.held[at] as f32];
-            }
-        }
+                let factors = penalty.factors.as_ref().map_or([1.0; LANES], |factors| columns.map(|column| factors[column] as f32));
+                groups.push(Group { columns, values, factors });
+            });
+        }));
     }
 
     /// Visits `order`, and returns the loss of each row before it was learned.
-    fn sweep(&mut self, problem: &Problem, penalty: &Penalty, epochs: f64, order: &[u32]) -> f64 {
-        let (view, width) = (problem.matrix.view(), problem.width());
-        let (mut row, mut loss) = (Lineup::default(), 0.0);
-        let mut odds = vec![0.0; width.max(2)];
+    #[inline(always)]
+    fn sweep<S: Simd>(
+        &mut self,
+        simd: S,
+        problem: &Problem,
+        penalty: &Penalty,
+        epochs: f64,
+        nearly_right: f32,
+        order: &[u32],
+    ) -> f64 {
+        let width = problem.width();
+        let mut bias = Group { columns: [0; LANES], values: [0.0; LANES], factors: [1.0; LANES] };
+        bias.values[0] = u8::from(problem.intercept).into();
+        let (mut groups, mut next, mut pending) = (Vec::new(), Vec::new(), Vec::new());
+        // The sigmoid is a softmax whose first class has the score 0.
+        let (mut odds, mut loss) = (vec![0.0f32; width.max(2)], 0.0);
+        let first = odds.len() - width;
+        let mut saved = vec![0.5 * nearly_right; 2 * width];
+        self.read(problem, penalty, order, &mut next);
         for (position, &id) in order.iter().enumerate() {
-            row.columns.clear();
-            row.values.clear();
-            with_rows!(&view, rows => {
-                order.get(position + 8).inspect(|&&ahead| rows.prefetch(ahead, 24));
-                for (column, _) in order.get(position + 2).into_iter().flat_map(|&next| rows.entries(next)).take(64) {
-                    crate::kernels::prefetch(self.weights.as_ptr().wrapping_add(column * width));
-                    crate::kernels::prefetch(self.state.as_ptr().wrapping_add(column * width));
-                }
-                row.columns.extend(rows.entries(id).map(|entry| entry.0));
-                row.values.extend(rows.entries(id).map(|entry| f64::from(entry.1)));
-            });
-            if problem.intercept {
-                row.columns.push(view.columns);
-                row.values.push(1.0);
+            std::mem::swap(&mut groups, &mut next);
+            if position + 1 < order.len() {
+                self.read(problem, penalty, &order[position + 1..], &mut next);
             }
-            let strengths = || {
-                row.columns.iter().map(|&column| penalty.at(column, view.columns).scaled(epochs))
-            };
-            row.l1.clear();
-            row.l1.extend(strengths().map(|strength| strength.l1));
-            row.l2.clear();
-            row.l2.extend(strengths().map(|strength| strength.l2));
-            loss += vectorize!(simd => {
-                if width == 1 { self.line_up(&mut row, 1) } else { self.line_up(&mut row, width) }
-                let loss = row.learn(simd, problem, id, &mut odds);
-                if width == 1 { self.put_back(&row, 1) } else { self.put_back(&row, width) }
-                loss
-            });
+            let (label, weight) = (problem.label(id) as usize, problem.weight(id) as f32);
+            odds[0] = 0.0;
+            for class in 0..width {
+                let (columns, intercept) = self.class(class, penalty, epochs);
+                let mut score = intercept.score::<S, 1>(simd, &bias);
+                for group in &groups {
+                    score += columns.score::<S, LANES>(simd, group);
+                }
+                let offset = problem.offsets(id).get(class).map_or(0.0, |&offset| offset as f32);
+                odds[first + class] = (score.reduce_sum() + offset).clamp(-1e30, 1e30);
+            }
+            let (own, highest) = (odds[label], odds.iter().copied().fold(f32::MIN, f32::max));
+            match &mut odds[..] {
+                [a, b] => {
+                    let lower = (-b.abs()).max(-30.0).exp();
+                    (*a, *b) = if *b > 0.0 { (lower, 1.0) } else { (1.0, lower) };
+                }
+                odds => odds.iter_mut().for_each(|score| *score = (*score - highest).max(-30.0).exp()),
+            }
+            let total: f32 = odds.iter().sum();
+            loss += f64::from(weight * (total.ln() + highest - own));
+            for class in 0..width {
+                let slope = odds[first + class] / total - f32::from(first + class == label);
+                // A class that is nearly right saves up its small slopes for an occasional step.
+                let (own_weight, mut weight) = (weight, weight);
+                if slope.abs() * weight < nearly_right {
+                    let saved = &mut saved[2 * class + usize::from(slope > 0.0)];
+                    *saved += slope.abs() * weight;
+                    if *saved < nearly_right || slope == 0.0 {
+                        continue;
+                    }
+                    *saved -= nearly_right;
+                    weight = nearly_right / slope.abs();
+                }
+                // The most curvature between the prediction and the label.
+                let steepest = slope.abs().min(0.5);
+                let curvature = weight * steepest * (1.0 - steepest);
+                let (mut columns, mut intercept) = self.class(class, penalty, epochs);
+                let (for_intercept, mut reach): (_, f32x8<S>) =
+                    intercept.prepare::<S, 1>(simd, &bias, own_weight, curvature);
+                pending.clear();
+                for group in &groups {
+                    let (prepared, more) =
+                        columns.prepare::<S, LANES>(simd, group, own_weight, curvature);
+                    pending.push(prepared);
+                    reach += more;
+                }
+                let slope = weight * slope / (1.0 + curvature * reach.reduce_sum());
+                intercept.update::<S, 1>(simd, &bias, for_intercept, slope);
+                for (group, &pending) in groups.iter().zip(&pending) {
+                    columns.update::<S, LANES>(simd, group, pending, slope);
+                }
+            }
         }
         loss
     }
@@ -129,11 +177,21 @@ impl<W: Real> Learner<'_, W> {
             .map(|position| problem.row(position))
             .filter(|&row| problem.weight(row) > 0.0);
         let mut order = alloc::collect(rows, "the order of the rows")?;
-        order.shuffle(random);
+        // Runs of rows are read faster than single ones, but neighbours must not be alike.
+        match order.len() >= 4096 && !is_ordered(problem) {
+            true => order.as_chunks_mut::<16>().0.shuffle(random),
+            false => order.shuffle(random),
+        }
+        // Skipping adds noise, which only a first sweep over many rows can afford.
+        let nearly_right = if epochs == 1.0 && order.len() >= 4096 && problem.weights.is_none() {
+            NEARLY_RIGHT
+        } else {
+            0.0
+        };
         let between_checks = (1usize << 20).div_ceil(problem.matrix.row_length() * problem.width());
         order
             .chunks(between_checks)
-            .map(|order| runtime.check().map(|()| self.sweep(problem, penalty, epochs, order)))
+            .map(|order| runtime.check().map(|()| vectorize!(simd => self.sweep(simd, problem, penalty, epochs, nearly_right, order))))
             .sum()
     }
 
@@ -158,7 +216,7 @@ impl<W: Real> Learner<'_, W> {
             outline.columns,
             outline.width()
         );
-        check_range(problem)?;
+        check_range(problem, &outline)?;
         let loss = self.epoch(
             problem,
             penalty,
@@ -186,75 +244,14 @@ impl<W: Real> Learner<'_, W> {
     }
 }
 
-fn check_range(problem: &Problem) -> Result<()> {
-    let largest = problem.matrix.largest();
+/// Stiffness is kept in single precision.
+fn check_range(problem: &Problem, outline: &Outline) -> Result<()> {
+    let (largest, total) = (problem.matrix.largest(), outline.class_weights.iter().sum::<f64>());
     ensure!(
-        largest < 1e15,
-        "X contains a value of magnitude {largest:.1e}, but SGD takes at most 1e15: rescale it"
+        largest.max(1.0).powi(2) * total.max(1.0) < 1e34,
+        "X has a value of magnitude {largest:.1e} and the weights add up to {total:.1e}, which is too much for SGD: rescale them"
     );
     Ok(())
-}
-
-impl Lineup {
-    /// Updates the coefficients by one row, and returns its loss before that.
-    #[inline(always)]
-    fn learn<S: fearless_simd::Simd>(
-        &mut self,
-        simd: S,
-        problem: &Problem,
-        id: u32,
-        odds: &mut [f64],
-    ) -> f64 {
-        use crate::kernels::vector::dot;
-        let (len, width) = (self.columns.len(), problem.width());
-        let (label, weight) = (problem.label(id) as usize, problem.weight(id));
-        // The sigmoid is a softmax whose first class has the score 0.
-        let first = odds.len() - width;
-        odds[0] = 0.0;
-        for class in 0..width {
-            odds[first + class] = dot(simd, &self.values, &self.weights[class * len..])
-                + problem.offsets(id).get(class).unwrap_or(&0.0);
-        }
-        let (own, highest) = (odds[label], odds.iter().copied().fold(f64::NEG_INFINITY, f64::max));
-        odds.iter_mut().for_each(|score| {
-            *score = if *score == highest { 1.0 } else { (*score - highest).max(-80.0).exp() }
-        });
-        let total: f64 = odds.iter().sum();
-        let (values, l1, l2) = (&self.values[..len], &self.l1[..len], &self.l2[..len]);
-        for class in 0..width {
-            let probability = odds[first + class] / total;
-            let slope = probability - f64::from(first + class == label);
-            // The most curvature between the prediction and the label.
-            let steepest = slope.abs().min(0.5);
-            let curvature = weight * steepest * (1.0 - steepest);
-            let span = class * len..(class + 1) * len;
-            let (weights, stiffness) =
-                (&mut self.weights[span.clone()], &mut self.stiffness[span.clone()]);
-            let (held, flexibility) = (&mut self.held[span.clone()], &mut self.flexibility[span]);
-            for at in 0..len {
-                let square = values[at] * values[at];
-                let full = FULL_ROWS * weight * square;
-                stiffness[at] += curvature
-                    * square
-                    * f64::from(((full / (full + stiffness[at] + 1e-300)) as f32).sqrt());
-                flexibility[at] = values[at] / (stiffness[at] + l2[at] + 1e-3 * full + 1e-300);
-            }
-            let change = weight * slope / (1.0 + curvature * dot(simd, values, flexibility));
-            for at in 0..len {
-                let pull = if weights[at] == 0.0 { held[at] } else { l1[at].copysign(weights[at]) }
-                    - change * values[at];
-                let firmness = stiffness[at]
-                    + l2[at]
-                    + 1e-3 * FULL_ROWS * weight * values[at] * values[at]
-                    + 1e-300;
-                let force = firmness * weights[at] + pull;
-                held[at] = force.max(-l1[at]).min(l1[at]);
-                weights[at] =
-                    if values[at] == 0.0 { weights[at] } else { shrink(force, l1[at]) / firmness };
-            }
-        }
-        weight * (total.ln() + highest - own)
-    }
 }
 
 /// Epoch after epoch. After `e` of them the model answers `e` copies of the data and the penalty.
@@ -266,7 +263,7 @@ pub(super) fn run(
 ) -> Result<Outcome> {
     session.name_method("sgd");
     session.evidence.restart(0.5);
-    check_range(problem)?;
+    check_range(problem, session.task.outline)?;
     let task = session.task;
     let mut state: Vec<[f32; 2]> = alloc::zeros(start.len(), "the solver's state")?;
     let mut random = Pcg64Mcg::seed_from_u64(session.settings.seed);
