@@ -21,6 +21,7 @@ from fastlogit._archive import File
 from fastlogit._data import Schema, TrainingData
 from fastlogit._diagnosis import warn_if_short
 from fastlogit._inputs import is_sparse, read_matrix
+from fastlogit._labels import comparable
 from fastlogit._model import Model
 from fastlogit._parameters import (
     SHARED_RULES,
@@ -81,7 +82,8 @@ class BaseLogistic(Predictor, ClassifierMixin, BaseEstimator):
         """The accuracy of `predict`."""
         from sklearn.metrics import accuracy_score
 
-        return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
+        truth, predicted = comparable(y, self.predict(X, offset))
+        return float(accuracy_score(truth, predicted, sample_weight=sample_weight))
 
     def summary(
         self,

@@ -44,8 +44,17 @@ def read_matrix(X: Any) -> tuple[Parts, NDArray[Any] | None]:
         elif is_instance(X, "pyarrow", "Table"):
             names, X = _column_names(X.column_names), _from_arrow(X)
         else:
-            X = as_array(X)
+            given, X = type(X).__name__, as_array(X)
+            if not X.ndim:
+                raise ValueError(
+                    f"X must be an array, a sparse matrix or a data frame in memory, not a {given}"
+                )
     if X.ndim != 2:
+        if X.ndim == 1 and len(X) and isinstance(X[0], str):
+            raise ValueError(
+                "X must be a matrix of numbers, but is one column of strings. For text, use "
+                "fastlogit.text.TextClassifier, or vectorize it first."
+            )
         raise _not_a_matrix(X.shape)
     rows, columns = X.shape
     return (rows, columns, borrowable(X, FLOATS), None, None), names

@@ -81,6 +81,14 @@ def read_labels(y: Any) -> Labels:
     return labels
 
 
+def comparable(y: Any, predicted: NDArray[Any]) -> tuple[Any, NDArray[Any]]:
+    """Both as ranks if `y` holds bytes or objects, most of which scikit-learn's metrics refuse."""
+    if predicted.ndim > 1 or is_sparse(y) or (truth := np.asarray(y)).dtype.kind not in "OS":
+        return y, predicted
+    _, ranks = _encode_objects(np.concatenate([truth.ravel(), predicted], dtype=object))
+    return ranks[: truth.size].reshape(truth.shape), ranks[truth.size :]
+
+
 def _factorize(y: Any) -> Labels | None:
     """Lets a data frame library hash a text or categorical column, where none is missing."""
     if is_instance(y, "pandas", "Series") and y.dtype.kind == "O" and len(y):

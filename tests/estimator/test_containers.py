@@ -247,3 +247,17 @@ def test_columns_in_another_order_are_named(frame):
     with pytest.warns(UserWarning, match="does not have valid feature names"):
         assert_array_equal(fitted.predict(X), fitted.predict(frame(columns)))
     assert not hasattr(fitted.fit(X, y), "feature_names_in_")
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        (pl.LazyFrame({"a": [0, 1]}), "in memory, not a LazyFrame"),
+        ({"a": [0, 1]}, "not a dict"),
+        (["good film", "bad film"], "TextClassifier"),
+        (pd.Series(["good film", "bad film"]), "TextClassifier"),
+    ],
+)
+def test_what_no_reshaping_would_mend_is_named(X, message):
+    with pytest.raises(ValueError, match=message):
+        LogisticRegression().fit(X, [0, 1])

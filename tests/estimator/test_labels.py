@@ -48,6 +48,21 @@ def test_labels_of_any_type_give_the_fit_of_their_ranks(make_data, kind):
     assert fitted.predict(X).tolist() == classes[expected.predict(X)].tolist()
 
 
+@pytest.mark.parametrize("kind", sorted(LABELS.keys() - {"huge floats"}))
+def test_labels_of_any_type_are_scored(make_data, kind):
+    X, y = make_data(3)
+    labels, weights = LABELS[kind](y), np.linspace(0, 1, len(y))
+    fitted = LogisticRegression().fit(X, labels)
+    right = np.average(fitted.predict(X) == np.asarray(labels), weights=weights)
+    assert fitted.score(X, labels, weights) == pytest.approx(right)
+
+
+def test_words_are_not_scored_against_numbers(make_data):
+    X, y = make_data()
+    with pytest.raises(ValueError, match="label type"):
+        LogisticRegression().fit(X, y).score(X, y.astype(str).astype(object))
+
+
 @pytest.mark.parametrize("names", [[0, 1, 2], [0, 5, 9], [0, 10**12, 10**15], ["a", "b", "c"]])
 def test_a_class_with_one_row_among_many_is_found(names):
     ranks = np.arange(20_000) // 10_000 * 2

@@ -234,3 +234,21 @@ def test_a_file_with_damaged_text_settings_is_refused(fitted, tmp_path, damage):
     np.savez(path, **arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
     with pytest.raises(ValueError, match="corrupt"):
         fastlogit.load(path)
+
+
+def test_a_search_reaches_the_default_classifier():
+    grid = {"classifier__C": [1e-3, 10]}
+    search = GridSearchCV(TextClassifier(n_features=256), grid, scoring="neg_log_loss", cv=2)
+    assert search.fit(*reviews()).best_estimator_.classifier_.C == 10
+
+
+def test_integers_in_an_object_column_are_scored():
+    texts, labels = reviews()
+    y = pd.Series(labels == "good").astype(int).astype(object)
+    fitted = TextClassifier(n_features=256).fit(texts, y)
+    assert fitted.score(texts, y) == np.mean(fitted.predict(texts) == y)
+
+
+def test_a_namesake_classifier_is_told_apart():
+    with pytest.raises(ValueError, match=r"not LogisticRegression\(\) from sklearn"):
+        TextClassifier(linear_model.LogisticRegression()).fit(*reviews())

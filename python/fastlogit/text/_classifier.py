@@ -93,6 +93,18 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.__dict__ |= {"classifier_": classifier, "idf_": idf, "_hashing": hashing}
         return self
 
+    def set_params(self, **params: Any) -> Self:
+        """Sets parameters. Those such as `classifier__C` reach the default classifier too."""
+        nested = any(name.startswith("classifier__") for name in params)
+        if nested and params.get("classifier", self.classifier) is None:
+            params["classifier"] = LogisticRegression()
+        return super().set_params(**params)
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy of `predict`."""
+        rows = self._rows(X)
+        return BaseLogistic.score(self.classifier_, rows, y, sample_weight)
+
     @property
     def classes_(self) -> NDArray[Any]:
         return self.classifier_.classes_
@@ -144,9 +156,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         if self.classifier is None:
             return LogisticRegression()
         if not isinstance(self.classifier, BaseLogistic):
+            library = type(self.classifier).__module__.partition(".")[0]
             raise ValueError(
                 "classifier must be an estimator of fastlogit's, such as "
-                f"fastlogit.LogisticRegression(), not {self.classifier!r}"
+                f"fastlogit.LogisticRegression(), not {self.classifier!r} from {library}"
             )
         check_parameters(self.classifier, {"n_jobs": SHARED_RULES["n_jobs"]})
         return clone(self.classifier)
