@@ -47,6 +47,19 @@ fn load<S: Simd>(simd: S, values: &[f32]) -> f32x8<S> {
     f32x8::from_slice(simd, &values[..LANES])
 }
 
+#[inline(always)]
+fn expit<S: Simd>(simd: S, score: f32x8<S>) -> f32x8<S> {
+    let odds = exp_f32(simd, -score.abs());
+    score.simd_gt(0.0).select(f32x8::splat(simd, 1.0), odds) / (odds + 1.0)
+}
+
+/// The sigmoid's greatest slope between two probabilities.
+#[inline(always)]
+fn steepest<S: Simd>(a: f32x8<S>, b: f32x8<S>) -> f32x8<S> {
+    let nearest_half = a.min(b).max(0.5).min(a.max(b));
+    nearest_half * (-nearest_half + 1.0).max(1e-6)
+}
+
 /// Steps the first `rows` rows of a sigmoid batch, one to a lane.
 #[inline(always)]
 pub(crate) fn sigmoid<S: Simd>(simd: S, visit: Visit, rows: usize, tally: &mut Tally) {
@@ -56,19 +69,19 @@ pub(crate) fn sigmoid<S: Simd>(simd: S, visit: Visit, rows: usize, tally: &mut T
     let sign = labels.to_float::<f32x8<S>>().mul_add(-2.0, 1.0);
     let (weight, slope) = (live.select(load(simd, visit.weights), zero), load(simd, visit.slopes));
     let against = sign * live.select(load(simd, visit.scores), zero);
-    let odds = exp_f32(simd, -against.abs());
-    // The probability of the wrong class, now and as remembered.
-    let (wrong, remembered) =
-        (against.simd_gt(0.0).select(zero + 1.0, odds) / (odds + 1.0), sign * slope);
-    let steepest = wrong.min(remembered).max(0.5).min(wrong.max(remembered));
-    let curvature = (steepest * (-steepest + 1.0)).max(steepest * 1e-6);
     let reach =
         live.select(load(simd, visit.squares), zero).mul_add(visit.steps[0], visit.steps[1])
             * weight;
+    // The probability of the wrong class: now, as remembered, and after a whole step. Where it
+    // comes to rest lies between the first and the nearer of the other two.
+    let (wrong, remembered) = (expit(simd, against), sign * slope);
+    let after = expit(simd, reach.mul_add(remembered - wrong, against));
+    let far = after.max(wrong.min(remembered)).min(wrong.max(remembered));
+    let curvature = steepest(wrong, far);
     let change = sign * visit.fade * (wrong - remembered) / reach.mul_add(curvature, 1.0);
     live.select(slope + change, slope).store_slice(&mut visit.slopes[..LANES]);
     (weight * change).store_slice(&mut visit.scores[..LANES]);
-    let distance = (wrong - remembered) * (wrong - remembered) / (curvature + curvature);
+    let distance = (wrong - remembered) * (wrong - remembered) * 0.5 / steepest(wrong, remembered);
     distance.mul_add(weight, load(simd, &tally.distance)).store_array(&mut tally.distance);
     let bend = wrong * (-wrong + 1.0);
     tally.add(simd, weight * bend, weight * bend * bend * reach);

@@ -220,7 +220,7 @@ pub(super) fn run(
     }
     let margin = if task.has_duality_gap() && !saga { 1.5 } else { MARGIN };
     // A check is due when the remaining gain falls below this share of the objective.
-    let mut due = session.allowance(1.0) / margin;
+    let (mut due, mut checked) = (session.allowance(1.0) / margin, 0);
     loop {
         session.count_pass();
         let (seen, gain) = epochs.epoch()?;
@@ -244,22 +244,34 @@ pub(super) fn run(
             || session
                 .evidence
                 .is_slower_than(0.5, (epochs.schedule.epoch as usize / 3).clamp(8, 24));
-        if stalled || session.limit().is_some() || remaining <= due * objective {
+        // In a long fit the coefficients can be done well before the rows look it. A duality gap
+        // can show that, so it is worth a pass now and then.
+        let epoch = epochs.schedule.epoch;
+        let hopeful = task.has_duality_gap()
+            && epoch >= checked + 10 + checked / 8
+            && epoch >= 20
+            && 5.0 * task.outline.mean_weight() * gain <= session.allowance(objective);
+        let expected = remaining <= due * objective;
+        if stalled || session.limit().is_some() || expected || hopeful {
             let (iterate, verdict) = epochs.check(session, stalled.then_some(start))?;
             if let Some(reason) = verdict.or(stalled.then_some(StopReason::Stalled)) {
                 return Ok((iterate, reason));
             }
             // Check again when the sweeps have gained what this check found missing.
-            due = remaining
-                / objective
-                / (session.report.last.gap / session.settings.tol).clamp(2.0, 30.0);
+            if expected {
+                due = remaining
+                    / objective
+                    / (session.report.last.gap / session.settings.tol).clamp(2.0, 30.0);
+            }
+            checked = epoch;
         }
         let steps =
             epochs.copies.steps.next(task, &epochs.sample, &seen, gain, epochs.copies.count());
         epochs.copies.retune(steps)?;
         if !saga {
             // With a rare class nearly all slopes are small, and yet they carry the curvature.
-            epochs.schedule.easy = EASY.min((0.4 * seen.curvature / task.outline.rows as f64) as f32);
+            epochs.schedule.easy =
+                EASY.min((0.5 * seen.curvature / task.outline.rows as f64) as f32);
         }
     }
 }

@@ -125,7 +125,9 @@ impl<W: Real> Learner<'_, W> {
                     let lower = (-b.abs()).max(-30.0).exp();
                     (*a, *b) = if *b > 0.0 { (lower, 1.0) } else { (1.0, lower) };
                 }
-                odds => odds.iter_mut().for_each(|score| *score = (*score - highest).max(-30.0).exp()),
+                odds => {
+                    odds.iter_mut().for_each(|score| *score = (*score - highest).max(-30.0).exp())
+                }
             }
             let total: f32 = odds.iter().sum();
             loss += f64::from(weight * (total.ln() + highest - own));

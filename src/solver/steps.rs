@@ -108,13 +108,21 @@ pub(super) struct Steps {
 }
 
 /// The feedback that took the fewest epochs on text and on images.
-fn least_feedback(task: Task) -> f64 {
+fn usual_feedback(task: Task) -> f64 {
     if task.outline.width() == 1 { 0.8 } else { 0.5 }
 }
 
 impl Steps {
     /// `stiffness` is the reciprocal of the columns' step, unless their penalty is stiffer.
-    fn new(task: Task, sample: &Sample, stiffness: f64, curvature: f64, copies: usize) -> Self {
+    /// `curvature` is summed over the rows, and `bend` is that of a row that matters.
+    fn new(
+        task: Task,
+        sample: &Sample,
+        stiffness: f64,
+        curvature: f64,
+        bend: f64,
+        copies: usize,
+    ) -> Self {
         let scale = task.outline.mean_weight().recip();
         let columns = Step::new(task.penalty.strength.scaled(scale), stiffness);
         let reach = f64::from(columns.size) * sample.squares;
@@ -128,8 +136,8 @@ impl Steps {
         }
         // Rows in a batch do not see each other's moves, so they must have little in common.
         let shared = f64::from(columns.size) * sample.overlap + f64::from(intercept.size);
-        let batch =
-            ((4.0 / copies as f64 + reach) / shared * 0.3).clamp(1.0, LANES as f64) as usize;
+        let batch = ((1.0 / (bend * copies as f64) + reach) / shared * 0.3).clamp(1.0, LANES as f64)
+            as usize;
         if super::knob("TRACE", 0.0) > 0.0 {
             eprintln!("  steps reach {reach} damping {} batch {batch}", columns.damping);
         }
@@ -137,7 +145,7 @@ impl Steps {
             columns,
             intercept,
             batch: batch.max(1),
-            target: least_feedback(task),
+            target: usual_feedback(task),
             caution: if copies == 1 { 0.6 } else { 0.55 },
         }
     }
@@ -150,7 +158,14 @@ impl Steps {
             weights.iter().map(|weight| weight / total * (1.0 - weight / total)).sum::<f64>();
         let curvature =
             task.outline.rows as f64 * impurity / if weights.len() == 2 { 2.0 } else { 1.0 };
-        Self::new(task, sample, copies as f64 * sample.squares / 25.0, curvature, copies)
+        Self::new(
+            task,
+            sample,
+            copies as f64 * sample.squares / 25.0,
+            curvature,
+            (2.0 * impurity).min(0.25),
+            copies,
+        )
     }
 
     /// Steps that move nothing, but still let the intercept's sum be read.
@@ -178,14 +193,17 @@ impl Steps {
     pub fn next(&self, task: Task, sample: &Sample, seen: &Seen, gain: f64, copies: usize) -> Self {
         // Rows that are well ahead of the centre can bear more feedback, and the other way round.
         let lead = gain / seen.distance;
-        let shift = if lead < 0.1 { lead / 0.1 } else { (lead / 0.7).max(1.0) };
-        let target =
-            (self.target * shift.clamp(0.25, 4.0).powf(0.3)).max(least_feedback(task)).min(8.0);
+        let shift = if lead < 0.05 { lead / 0.05 } else { (lead / 0.7).max(1.0) };
+        let target = (self.target * shift.clamp(0.25, 4.0).powf(0.3))
+            .max(0.6 * usual_feedback(task))
+            .min(8.0);
         let change = (seen.feedback / seen.curvature / target).clamp(0.25, 4.0);
+        let reach = f64::from(self.caution * self.columns.size) * copies as f64 * sample.squares;
+        let bend = (1.5 * seen.feedback / seen.curvature / reach).min(0.25);
         let stiffness = if change.is_nan() { 1.0 } else { change } / f64::from(self.columns.size);
         if super::knob("TRACE", 0.0) > 0.0 {
             eprintln!("  target {target}");
         }
-        Self { target, ..Self::new(task, sample, stiffness, seen.curvature, copies) }
+        Self { target, ..Self::new(task, sample, stiffness, seen.curvature, bend, copies) }
     }
 }
