@@ -13,13 +13,12 @@ from typing import Any, NamedTuple
 import corpora
 import numpy as np
 import scipy.sparse as sp
+from fastlogit import LogisticRegression
+from fastlogit.text import HashingVectorizer
 from measure import TARGET, isolated, unpin_blas
 from scipy.special import logsumexp
 from sklearn import linear_model
 from sklearn.preprocessing import normalize
-
-from fastlogit import LogisticRegression
-from fastlogit.text import HashingVectorizer
 
 
 class Problem(NamedTuple):
@@ -97,7 +96,9 @@ KINDS: dict[str, Callable[[], Problem]] = {
     "many-classes": many_classes,
     "embeddings": lambda: embeddings(2),
     "embeddings-10": lambda: embeddings(10),
-    "weights": lambda: kernel(200_000, weight=10 ** np.random.default_rng(0).uniform(-3, 3, 200_000)),
+    "weights": lambda: kernel(
+        200_000, weight=10 ** np.random.default_rng(0).uniform(-3, 3, 200_000)
+    ),
     "C=1e-3": lambda: kernel(200_000, C=1e-3),
     "C=1e2": lambda: kernel(200_000, C=1e2),
     "C=1e4": lambda: kernel(200_000, C=1e4),
@@ -122,7 +123,9 @@ def timed(problem: Problem, model: Any, patience: float) -> Any:
         return objective(problem, fitted), getattr(fitted, "report_", None)
 
     warm_up = partial(model.fit, np.eye(4), [0, 1, 0, 1])
-    return isolated(partial(model.fit, problem.X, problem.y, problem.weight), summarise, warm_up, patience)
+    return isolated(
+        partial(model.fit, problem.X, problem.y, problem.weight), summarise, warm_up, patience
+    )
 
 
 def best_of_scikit_learn(problem: Problem, bar: float, patience: float) -> str:
@@ -131,7 +134,9 @@ def best_of_scikit_learn(problem: Problem, bar: float, patience: float) -> str:
     best = f"none within {patience:.1f} s"
     for solver in solvers:
         for tol in 10.0 ** -np.arange(3, 13):
-            model = linear_model.LogisticRegression(C=problem.C, solver=solver, tol=tol, max_iter=10**5, random_state=0)
+            model = linear_model.LogisticRegression(
+                C=problem.C, solver=solver, tol=tol, max_iter=10**5, random_state=0
+            )
             if not (run := timed(problem, model, patience)):
                 break
             if run.result[0] <= bar:

@@ -218,7 +218,8 @@ class BaseLogistic(Predictor, ClassifierMixin, BaseEstimator):
         on_intercept = (0.0, 0.0)
         if self.solver == "liblinear":
             # There the intercept is the coefficient of a column of `intercept_scaling`.
-            on_intercept = (l1 / self.intercept_scaling, l2 / self.intercept_scaling**2)
+            scaling = float(self.intercept_scaling)
+            on_intercept = (l1 / scaling, l2 / scaling / scaling)
         factors = read_penalty_factor(self.penalty_factor, schema)
         seed = self.random_state
         if isinstance(seed, np.random.RandomState):

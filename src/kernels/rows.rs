@@ -51,6 +51,14 @@ pub trait Rows: Copy {
         groups_of(self.entries(row), visit);
     }
 
+    /// Starts loading the records of a row's columns, which are `len` values long.
+    #[inline(always)]
+    fn prefetch_records<T>(self, row: u32, records: &[T], len: usize) {
+        for (column, _) in self.entries(row).take(64) {
+            prefetch_head(records, column * len, len.min(64) - 1);
+        }
+    }
+
     /// Starts loading `len` entries from the start of a row. Using one length for all rows keeps
     /// the loop predictable.
     fn prefetch(self, row: u32, len: usize);
@@ -71,7 +79,7 @@ fn groups_of<V: Real>(
 }
 
 #[inline(always)]
-fn prefetch_head<T>(array: &[T], from: usize, len: usize) {
+pub fn prefetch_head<T>(array: &[T], from: usize, len: usize) {
     let head = array.as_ptr().wrapping_add(from).cast::<u8>();
     for line in 0..=len * size_of::<T>() / 64 {
         prefetch(head.wrapping_add(64 * line));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::vectorize;
+use super::{Real, vectorize};
 use crate::matrix::{Indices, Values};
 
 /// The largest magnitude in `span`. It is not finite if any value is not.
@@ -20,6 +20,25 @@ pub fn largest_value(values: Values, span: Range<usize>) -> f64 {
             f64::from_bits(u64::from(bits) << 32)
         }
     })
+}
+
+/// Raises each of `largest` to the largest magnitude in its column of the dense rows in `span`,
+/// which have passed [`largest_value`].
+pub fn largest_by_column(values: Values, span: Range<usize>, largest: &mut [f32]) {
+    #[inline(always)]
+    fn scan<V: Real>(values: &[V], largest: &mut [f32]) {
+        for row in values.chunks_exact(largest.len()) {
+            for (largest, size) in
+                largest.iter_mut().zip(row.iter().map(|value| value.narrow().abs()))
+            {
+                *largest = if size > *largest { size } else { *largest };
+            }
+        }
+    }
+    vectorize!(_ => match values {
+        Values::F32(values) => scan(&values[span], largest),
+        Values::F64(values) => scan(&values[span], largest),
+    });
 }
 
 /// The largest index in `span`, and how often an index is no greater than the one before.

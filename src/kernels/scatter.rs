@@ -114,6 +114,9 @@ fn sparse_lanes<S: Simd>(
     let vectors = layout.stride / LANES;
     let sums = sums.as_chunks_mut::<LANES>().0;
     for (slot, &id) in ids.iter().enumerate() {
+        if let Some(&next) = ids.get(slot + 1) {
+            rows.prefetch_records(next, sums.as_flattened(), layout.column_step);
+        }
         let slopes = &factors[0].as_chunks().0[slot * vectors..][..vectors];
         let curvatures = &factors[1].as_chunks().0[slot * vectors..][..vectors];
         for (column, value) in rows.entries(id) {

@@ -59,6 +59,8 @@ impl Layout {
 pub struct Batch<'a> {
     pub view: &'a View<'a>,
     pub ids: &'a [u32],
+    /// The rows from the one after the first on.
+    pub next: &'a [u32],
     pub layout: Layout,
     /// How many entries of a row to prefetch.
     pub head: usize,
@@ -103,6 +105,10 @@ impl Batch<'_> {
             for (slot, (&id, (scores, reach))) in self.ids.iter().zip(outputs).enumerate() {
                 if let Some(&ahead) = ahead.get(slot) {
                     rows.prefetch(ahead, self.head);
+                }
+                // With many classes to a column, too few loads would be in flight at once.
+                if lanes > 1 && let Some(&next) = self.next.get(slot) {
+                    rows.prefetch_records(next, table, self.layout.column_step);
                 }
                 match (lanes, saga, self.threshold > 0.0) {
                     (1, true, _) => gather_single::<4>(rows, id, table, scores, reach),

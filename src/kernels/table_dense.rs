@@ -4,7 +4,7 @@ use fearless_simd::{f32x8, prelude::*};
 
 use super::gather::for_tiles;
 use super::table::{Batch, LANES, awake, shrink_lanes};
-use super::{Rows, vectorize, with_rows};
+use super::{prefetch, vectorize, with_rows};
 
 impl Batch<'_> {
     /// Like [`Self::gather`] for the first row less the `means`, which it leaves in `row`.
@@ -17,17 +17,20 @@ impl Batch<'_> {
         scores: &mut [f32],
         reach: &mut [f32],
     ) {
+        // The next row is loaded while this one is multiplied: where it starts, and its stride.
+        let mut upcoming = (std::ptr::null::<u8>(), 0);
         with_rows!(self.view, _sparse => (), rows => vectorize!(_ => {
             for ((centred, &value), mean) in row.iter_mut().zip(rows.row(self.ids[0])).zip(means) {
                 *centred = (f64::from(value) - mean) as f32;
             }
-            ahead.first().inspect(|&&ahead| rows.prefetch(ahead, self.head));
+            let next = rows.row(*ahead.first().unwrap_or(&self.ids[0]));
+            upcoming = (next.as_ptr().cast(), LANES * size_of_val(&next[0]));
         }));
         let row = row.as_chunks::<LANES>().0;
         vectorize!(simd => if self.threshold > 0.0 {
-            self.dots::<_, true>(simd, table, row, scores, reach);
+            self.dots::<_, true>(simd, table, row, upcoming, scores, reach);
         } else {
-            self.dots::<_, false>(simd, table, row, scores, reach);
+            self.dots::<_, false>(simd, table, row, upcoming, scores, reach);
         });
     }
 
@@ -37,6 +40,7 @@ impl Batch<'_> {
         simd: S,
         table: &[f32],
         row: &[[f32; LANES]],
+        upcoming: (*const u8, usize),
         scores: &mut [f32],
         reach: &mut [f32],
     ) {
@@ -46,6 +50,9 @@ impl Batch<'_> {
             let (mut sums, mut each, mut all) = ([zero; N], [zero; N], zero);
             for (index, values) in row.iter().enumerate() {
                 let values = f32x8::load_array_ref(simd, values);
+                if first == 0 {
+                    prefetch(upcoming.0.wrapping_add(index * upcoming.1));
+                }
                 all = values.mul_add(values, all);
                 for at in 0..N {
                     let mut weights = f32x8::load_array_ref(simd, &classes[at][index]);

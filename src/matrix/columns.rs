@@ -86,16 +86,26 @@ impl Matrix<'_> {
         Ok(matrix)
     }
 
+    /// Whether a sample of every `step`th value from `first` on shows nothing extreme in `largest`.
+    fn looks_ordinary(&self, first: usize, step: usize, largest: f64) -> bool {
+        let values = self.view().values;
+        let sample = (first..self.stored()).step_by(step).map(|at| values.get(at));
+        let mut sizes: Vec<i32> = sample.filter(|&value| value != 0.0).map(exponent).collect();
+        let quartile = sizes.len() / 4;
+        largest == 0.0
+            || (!sizes.is_empty()
+                && largest < OUTLIER_RATIO * 2f64.powi(*sizes.select_nth_unstable(quartile).1))
+    }
+
     /// The columns that hold extreme values. Ordinary data is cleared by a small sample.
     pub fn outliers(&self, runtime: &Runtime) -> Result<Vec<Outlier>> {
         let view = self.view();
-        let sample =
-            (0..self.stored()).step_by((self.stored() / 1024) | 1).map(|at| view.values.get(at));
-        let mut sizes: Vec<i32> = sample.filter(|&value| value != 0.0).map(exponent).collect();
-        sizes.sort_unstable();
-        if sizes
-            .get(sizes.len() / 4)
-            .is_some_and(|&usual| self.largest() < OUTLIER_RATIO * 2f64.powi(usual))
+        let mut by_column = self.findings.by_column.iter().enumerate();
+        let down = view.columns * ((view.rows / 64) | 1);
+        if self.looks_ordinary(0, (self.stored() / 1024) | 1, self.largest())
+            || (!self.is_sparse()
+                && by_column
+                    .all(|(column, &largest)| self.looks_ordinary(column, down, largest.into())))
         {
             return Ok(Vec::new());
         }

@@ -24,6 +24,8 @@ pub struct Matrix<'a> {
 #[derive(Clone)]
 pub(crate) struct Findings {
     largest: f64,
+    /// The same for each column of a dense matrix.
+    by_column: Arc<Vec<f32>>,
     /// Rows with their duplicate entries summed.
     summed: Option<Arc<Summed>>,
     /// The number of columns, and new column indices, once unused columns are dropped.

@@ -30,13 +30,16 @@ pub(super) fn validate(view: &View, runtime: &Runtime) -> Result<Findings> {
     );
     let row_length = view.values.len().div_ceil(view.rows).max(1);
     let parts = runtime.map_ranges(view.rows, row_length, |rows| {
-        let mut scanner = Scanner { view, largest: 0.0, duplicates: false, last_row: Vec::new() };
+        let dense = matches!(view.entries, Entries::Dense);
+        let by_column = alloc::zeros(if dense { view.columns } else { 0 }, "checking X")?;
+        let mut scanner =
+            Scanner { view, largest: 0.0, by_column, duplicates: false, last_row: Vec::new() };
         let step = BLOCK.div_ceil(row_length);
         for first in rows.clone().step_by(step) {
             runtime.check()?;
             scanner.scan(first..rows.end.min(first + step))?;
         }
-        Ok((scanner.largest, scanner.duplicates))
+        Ok((scanner.largest, scanner.duplicates, scanner.by_column))
     })?;
     let mut largest = parts.iter().fold(0.0, |most, part| part.0.max(most));
     let mut summed = None;
@@ -49,12 +52,23 @@ pub(super) fn validate(view: &View, runtime: &Runtime) -> Result<Findings> {
         largest <= LARGEST_VALUE,
         "X contains a value of magnitude {largest:.1e}, but at most {LARGEST_VALUE:e} is supported: rescale it"
     );
-    Ok(Findings { largest, summed, renumbered: None })
+    let by_column = parts.into_iter().map(|part| part.2).reduce(|mut most, more| {
+        most.iter_mut().zip(more).for_each(|(most, more)| *most = most.max(more));
+        most
+    });
+    Ok(Findings {
+        largest,
+        by_column: Arc::new(by_column.unwrap_or_default()),
+        summed,
+        renumbered: None,
+    })
 }
 
 struct Scanner<'a> {
     view: &'a View<'a>,
     largest: f64,
+    /// Empty for a sparse matrix.
+    by_column: Vec<f32>,
     duplicates: bool,
     /// For each column, one more than the last row that used it.
     last_row: Vec<u32>,
@@ -69,11 +83,14 @@ impl Scanner<'_> {
                 self.scan_structure(rows.clone(), starts, columns)?
             }
         };
-        let largest = scan::largest_value(view.values, span);
+        let largest = scan::largest_value(view.values, span.clone());
         if !largest.is_finite() {
             view.check_rows(rows)?;
         }
         self.largest = self.largest.max(largest);
+        if !self.by_column.is_empty() {
+            scan::largest_by_column(view.values, span, &mut self.by_column);
+        }
         Ok(())
     }
 

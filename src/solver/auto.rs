@@ -10,6 +10,9 @@ use crate::penalty::Penalty;
 use crate::runtime::alloc;
 use crate::{Error, Result};
 
+/// Up to this much work in a pass, even hundreds of passes go unnoticed.
+const TINY: f64 = 500.0;
+
 /// Roughly what the likely method keeps for each coefficient.
 pub(super) fn bytes_per_coefficient(penalty: &Penalty, settings: &Settings) -> usize {
     match settings.solver {
@@ -116,6 +119,42 @@ fn choose(session: &mut Session, mut start: Vec<f64>, warm: bool) -> Result<Outc
     lbfgs::run(session, start)
 }
 
+fn run_solver(session: &mut Session, start: Vec<f64>, warm: bool) -> Result<Outcome> {
+    let (task, polish) = (session.task, is_small(session.task.outline));
+    let rows = || {
+        let advice = "saga and sgd need all rows in one process; use auto, lbfgs or newton";
+        task.objective.problem().ok_or_else(|| Error::Invalid(advice.into()))
+    };
+    match session.settings.solver {
+        Solver::Auto => choose(session, start, warm),
+        Solver::Lbfgs => lbfgs::run(session, start),
+        Solver::Saga => epochs::run(session, rows()?, true, &start, warm),
+        Solver::Sgd => sgd::run(session, rows()?, start, warm),
+        Solver::Newton => newton::run(session, start, Inner::Either, polish),
+        Solver::NewtonCg => newton::run(session, start, Inner::ConjugateGradients, polish),
+        Solver::NewtonCholesky => newton::run(session, start, Inner::Cholesky, polish),
+    }
+}
+
+/// Lets the solver go on from a converged iterate, and keeps whatever digits that brings.
+fn refine(session: &mut Session, converged: Iterate) -> Result<Iterate> {
+    if session.limit().is_some() || session.tol <= 1e-11 {
+        return Ok(converged);
+    }
+    let (before, start) = (
+        (session.report.last, session.report.gap_kind),
+        alloc::copy(&converged.coefficients, "the coefficients")?,
+    );
+    session.tol = 1e-11;
+    let (refined, _) = run_solver(session, start, true)?;
+    session.tol = session.settings.tol;
+    if session.judge_afresh(&refined, None)? == Some(StopReason::Converged) {
+        return Ok(refined);
+    }
+    (session.report.last, session.report.gap_kind) = before;
+    Ok(converged)
+}
+
 /// Takes over from a method that has stalled.
 fn finish(session: &mut Session, stalled: Iterate) -> Result<Outcome> {
     let reached = newton::run(session, stalled.coefficients, Inner::Either, false)?;
@@ -142,22 +181,13 @@ pub(super) fn run(mut session: Session, start: Option<&[f64]>) -> Result<Fit> {
         start[task.outline.size() - task.outline.width()..].fill(0.0);
     }
     task.centre(&mut start)?;
-    let rows = || {
-        task.objective.problem().ok_or_else(|| {
-            Error::Invalid(
-                "saga and sgd need all rows in one process; use auto, lbfgs or newton".into(),
-            )
-        })
-    };
-    let (mut iterate, mut reason) = match solver {
-        Solver::Auto => choose(&mut session, start, warm),
-        Solver::Lbfgs => lbfgs::run(&mut session, start),
-        Solver::Saga => epochs::run(&mut session, rows()?, true, &start, warm),
-        Solver::Sgd => sgd::run(&mut session, rows()?, start, warm),
-        Solver::Newton => newton::run(&mut session, start, Inner::Either, false),
-        Solver::NewtonCg => newton::run(&mut session, start, Inner::ConjugateGradients, false),
-        Solver::NewtonCholesky => newton::run(&mut session, start, Inner::Cholesky, false),
-    }?;
+    let (mut iterate, mut reason) = run_solver(&mut session, start, warm)?;
+    if reason == StopReason::Converged
+        && matches!(solver, Solver::Lbfgs | Solver::Saga)
+        && task.outline.work() <= TINY
+    {
+        iterate = refine(&mut session, iterate)?;
+    }
     if reason == StopReason::Stalled && solver != Solver::Sgd {
         (iterate, reason) = finish(&mut session, iterate)?;
     }

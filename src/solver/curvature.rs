@@ -186,7 +186,13 @@ impl Curvature {
                 // A sample can miss a rare column, whose diagonal is known all the same.
                 let known = std::mem::take(&mut self.flexibility[indices[at]]).recip();
                 let least = if exact { least_curvature(iterate, indices[at]) } else { 0.5 * known };
-                hessian[at * (size + 1)] = (hessian[at * (size + 1)] + strength.l2).max(least);
+                let (entry, uncentred) =
+                    (&mut hessian[at * (size + 1)], iterate.diagonal[indices[at]]);
+                // Of a constant column, centring leaves only rounding. The intercept does its work.
+                if *entry < 1e-24 * uncentred && strength.l2 < 1e-24 * uncentred {
+                    *entry = uncentred;
+                }
+                *entry = (*entry + strength.l2).max(least);
             }
             if task.is_level(column) {
                 // Moving all classes together changes no loss. Stiffening that direction removes

@@ -108,6 +108,7 @@ impl<'a> Epochs<'a> {
         let template = Batch {
             view: &view,
             ids: &[],
+            next: &[],
             head: self.task.outline.row_length.min(64),
             layout,
             step: count as f32 * steps.columns.size,
@@ -185,8 +186,7 @@ impl<'a> Epochs<'a> {
         let mut verdict = session.judge_afresh(&iterate, dual.as_ref())?;
         let mut bar = 1000;
         for _ in 0..3 {
-            let close =
-                session.report.last.gap <= session.settings.tol && session.evidence.behind <= bar;
+            let close = session.report.last.gap <= session.tol && session.evidence.behind <= bar;
             if verdict.is_some() || !close {
                 break;
             }
@@ -229,14 +229,6 @@ pub(super) fn run(
         let progress = epochs.copies.steps.progress(task, &seen, gain);
         session.evidence.record((task.outline.mean_weight() * progress).min(objective));
         let remaining = session.evidence.remaining();
-        if super::knob("TRACE", 0.0) > 0.0 {
-            eprintln!(
-                "  visits {:.2} distance {:.2e} gain {:.2e}",
-                seen.visits as f64 / task.outline.rows as f64,
-                seen.distance / objective,
-                gain / objective
-            );
-        }
         session.count_iteration(objective, remaining, &|| {
             epochs.copies.coefficients(&epochs.sample.means)
         })?;
@@ -261,7 +253,7 @@ pub(super) fn run(
             if expected {
                 due = remaining
                     / objective
-                    / (session.report.last.gap / session.settings.tol).clamp(2.0, 30.0);
+                    / (session.report.last.gap / session.tol).clamp(2.0, 30.0);
             }
             checked = epoch;
         }

@@ -33,10 +33,6 @@ use crate::penalty::Penalty;
 use crate::runtime::{Runtime, alloc};
 use session::Session;
 
-pub(crate) fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
-
 /// Fits a problem, from `start` if there is one. `callback` follows each iteration.
 pub fn fit(
     problem: &Problem,

@@ -4,8 +4,9 @@
 //! are dealt out in turn, so that no two neighbours are visited together.
 
 use crate::Result;
+use crate::kernels::rows::prefetch_head;
 use crate::kernels::table::LANES;
-use crate::kernels::vectorize;
+use crate::kernels::{prefetch, vectorize};
 use crate::loss::step;
 use crate::objective::{Outline, Problem};
 use crate::runtime::{Runtime, alloc};
@@ -95,6 +96,12 @@ impl<'a> Schedule<'a> {
     /// Lays out the rows of `runs` that are due.
     pub fn deal(&self, runs: &[Run], hand: &mut Hand) {
         let (problem, lanes) = (self.problem, self.lanes);
+        for run in runs {
+            prefetch_head(run.slopes, 0, run.slopes.len().min(4096));
+            prefetch(
+                problem.labels.as_ptr().wrapping_add(problem.row(run.first as usize) as usize),
+            );
+        }
         let picky = self.easy > 0.0 || problem.weights.is_some();
         hand.homes.resize(runs.len() * self.run + 1, (0, 0));
         hand.ids.resize(hand.homes.len(), 0);

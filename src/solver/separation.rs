@@ -27,9 +27,10 @@ pub(super) fn find(
     let (task, outline) = (session.task, session.task.outline);
     let complete = (reason == StopReason::Separation).then(Vec::new);
     let Some(problem) = task.objective.problem() else { return Ok(complete) };
-    let free: Vec<u32> = (0..outline.columns as u32)
-        .filter(|&column| task.strength(column as usize).is_zero())
-        .collect();
+    let free: Vec<u32> = alloc::collect(
+        (0..outline.columns as u32).filter(|&column| task.strength(column as usize).is_zero()),
+        "the test for separation",
+    )?;
     session.count_pass();
     let alone = separating_alone(task, problem, &free)?;
     if !alone.is_empty() {

@@ -42,6 +42,8 @@ pub(super) struct Task<'a> {
 pub(super) struct Session<'a, 'c> {
     pub task: Task<'a>,
     pub settings: &'a Settings,
+    /// The tolerance to aim for: that of the settings, unless digits are nearly free.
+    pub tol: f64,
     pub report: Report,
     pub evidence: Evidence,
     passes: Cell<usize>,
@@ -192,6 +194,7 @@ impl<'a, 'c> Session<'a, 'c> {
         Ok(Self {
             task: Task { objective, outline, penalty, runtime, levels: true },
             settings,
+            tol: settings.tol,
             report: Report {
                 threads: runtime.threads_for(outline.work() as usize),
                 ..Report::default()
@@ -281,17 +284,6 @@ impl<'a, 'c> Session<'a, 'c> {
         coefficients: &dyn Fn() -> Result<Vec<f64>>,
     ) -> Result<()> {
         let now = self.measure(objective, excess);
-        if super::knob("TRACE", 0.0) > 0.0 {
-            eprintln!(
-                "{:?} it {} {:.3}s passes {} f {:.8e} gap {:.2e}",
-                self.report.methods.last(),
-                self.report.iterations,
-                now.seconds,
-                now.passes,
-                now.objective,
-                now.gap
-            );
-        }
         self.report.iterations += 1;
         self.report.history.push(now);
         if let Some(callback) = &mut self.callback {

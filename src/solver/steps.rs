@@ -138,9 +138,6 @@ impl Steps {
         let shared = f64::from(columns.size) * sample.overlap + f64::from(intercept.size);
         let batch = ((1.0 / (bend * copies as f64) + reach) / shared * 0.3).clamp(1.0, LANES as f64)
             as usize;
-        if super::knob("TRACE", 0.0) > 0.0 {
-            eprintln!("  steps reach {reach} damping {} batch {batch}", columns.damping);
-        }
         Self {
             columns,
             intercept,
@@ -201,9 +198,6 @@ impl Steps {
         let reach = f64::from(self.caution * self.columns.size) * copies as f64 * sample.squares;
         let bend = (1.5 * seen.feedback / seen.curvature / reach).min(0.25);
         let stiffness = if change.is_nan() { 1.0 } else { change } / f64::from(self.columns.size);
-        if super::knob("TRACE", 0.0) > 0.0 {
-            eprintln!("  target {target}");
-        }
         Self { target, ..Self::new(task, sample, stiffness, seen.curvature, bend, copies) }
     }
 }

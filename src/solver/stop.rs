@@ -106,13 +106,13 @@ impl Task<'_> {
 impl Session<'_, '_> {
     /// The excess over the minimum that `tol` allows.
     pub fn allowance(&self, objective: f64) -> f64 {
-        let tol = self.settings.tol;
+        let tol = self.tol;
         objective * tol / (1.0 + tol)
     }
 
     /// The bar for [`is_behind`]: `(25 sqrt(tol))^2`, for weights of mean 1.
     pub fn coefficient_limit(&self) -> f64 {
-        625.0 * self.settings.tol * self.task.outline.mean_weight()
+        625.0 * self.tol * self.task.outline.mean_weight()
     }
 
     /// Applies the rule to an iterate with its diagonal, and records the gap. Returns why to stop.
@@ -159,22 +159,10 @@ impl Session<'_, '_> {
                     excess.min(self.with_free_intercept(iterate, gap, &dual.imbalance, spread));
             }
         }
-        if super::knob("TRACE", 0.0) > 0.0 {
-            eprintln!(
-                "  judge f {:.8e} behind {behind} gap {:.2e} remaining {:.2e} at {:.3}",
-                iterate.objective,
-                excess / iterate.objective,
-                self.evidence.remaining() / iterate.objective,
-                self.measure(1.0, 1.0).seconds
-            );
-        }
         let allowance = self.allowance(iterate.objective);
         self.report.gap_kind = GapKind::Duality;
         if excess > allowance || excess.is_nan() {
             let estimate = estimate(self)?;
-            if super::knob("TRACE", 0.0) > 0.0 {
-                eprintln!("  estimate {:.2e}", estimate / iterate.objective);
-            }
             if estimate < excess || !excess.is_finite() {
                 (excess, self.report.gap_kind) = (estimate, GapKind::Estimate);
             }
@@ -231,9 +219,6 @@ impl Session<'_, '_> {
         } else {
             decrease.max(self.evidence.remaining())
         };
-        if super::knob("TRACE", 0.0) > 0.0 {
-            eprintln!("  decrease {:.2e}", decrease / iterate.objective);
-        }
         if MARGIN * excess <= self.allowance(iterate.objective) && self.evidence.outliers.is_none()
         {
             self.evidence.outliers = Some(task.objective.outliers()?);
@@ -242,8 +227,8 @@ impl Session<'_, '_> {
         // step. Where the step moves them that far, count on the ordinary rows alone.
         for outlier in self.evidence.outliers.iter().flatten() {
             let strength = task.strength(outlier.column);
-            for index in outlier.column * width..(outlier.column + 1) * width {
-                if step[index].abs() * outlier.largest > 0.5 {
+            for (index, step) in step.iter().enumerate().skip(outlier.column * width).take(width) {
+                if step.abs() * outlier.largest > 0.5 {
                     let one_row = 0.01 * task.outline.mean_weight() * outlier.usual.powi(2);
                     let ordinary = one_row
                         .max(iterate.diagonal[index] * (outlier.usual / outlier.largest).powi(2));

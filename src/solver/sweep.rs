@@ -107,7 +107,7 @@ impl Sweep<'_> {
         let lead = (340 / self.schedule.problem.matrix.row_length()).clamp(1, 32);
         vectorize!(simd => for first in (0..hand.ids.len()).step_by(steps.batch) {
             let ids = &hand.ids[first..hand.ids.len().min(first + steps.batch)];
-            let batch = Batch { ids, fade: fade(first), ..self.template };
+            let batch = Batch { ids, next: &hand.ids[first + 1..], fade: fade(first), ..self.template };
             let ahead = hand.ids.get(first + lead..).unwrap_or_default();
             self.start_scores(table, ids, &mut scores);
             match row.is_empty() {

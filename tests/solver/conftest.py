@@ -67,10 +67,16 @@ class Case:
 
         It is within 1e-5 of an objective that was reached, and so of the minimum.
         """
-        for parameters in {"solver": "newton", "tol": 1e-13}, {}, {"solver": "newton", "tol": 1e-22}:
+        for parameters in (
+            {"solver": "newton", "tol": 1e-13},
+            {},
+            {"solver": "newton", "tol": 1e-22},
+        ):
             with warnings.catch_warnings(action="ignore"):
                 model = self.fit(max_iter=150, **parameters)
-            if (bound := self._lower_bound(model)) == pytest.approx(self.objective(model), rel=1e-5):
+            if (bound := self._lower_bound(model)) == pytest.approx(
+                self.objective(model), rel=1e-5
+            ):
                 return bound
         pytest.fail("no fit was close enough to the minimum to prove it")
 

@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from fastlogit import LogisticRegression
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression as Reference
-
-from fastlogit import LogisticRegression
 
 SOLVERS = ["auto", "lbfgs", "saga", "newton-cg", "newton-cholesky"]
 WIDE_SOLVERS = SOLVERS[:-1]
@@ -79,10 +78,14 @@ def test_scaled_and_shifted_columns_need_no_preprocessing(cases, solver, contain
     X[:, 0] *= 1e5
     exact = Reference(solver="newton-cholesky", tol=1e-12).fit(X, y)
     shifted = cases.Case(container(X + np.array([0, 1e5, 0])), y)
-    assert shifted.objective(shifted.fit(solver=solver)) <= cases.Case(X, y).objective(exact) * 1.0001
+    assert (
+        shifted.objective(shifted.fit(solver=solver)) <= cases.Case(X, y).objective(exact) * 1.0001
+    )
     model = shifted.fit(solver=solver, tol=1e-12)
     np.testing.assert_allclose(model.coef_, exact.coef_, rtol=1e-4)
-    assert model.intercept_[0] + 1e5 * model.coef_[0, 1] == pytest.approx(exact.intercept_[0], abs=1e-4)
+    assert model.intercept_[0] + 1e5 * model.coef_[0, 1] == pytest.approx(
+        exact.intercept_[0], abs=1e-4
+    )
 
 
 @each_solver
@@ -109,7 +112,9 @@ def test_extreme_values_end_promptly(solver):
 @each_solver
 @each_container
 def test_empty_rows_give_the_prior(solver, container):
-    model = LogisticRegression(solver=solver).fit(container(np.zeros((100, 3))), np.arange(100) < 90)
+    model = LogisticRegression(solver=solver).fit(
+        container(np.zeros((100, 3))), np.arange(100) < 90
+    )
     assert model.intercept_[0] == pytest.approx(np.log(9), abs=0.03)
     assert not model.coef_.any()
 
@@ -118,7 +123,7 @@ def test_empty_rows_give_the_prior(solver, container):
 def test_standing_still_is_not_convergence(solver):
     X, y = [[0], [0], [1], [-1]], [0, 1, 1, 0]
     for seed in range(100):
-        model = LogisticRegression(C=1.05, l1_ratio=1, solver=solver, random_state=seed, tol=1e-8)
+        model = LogisticRegression(C=1.05, l1_ratio=1, solver=solver, random_state=seed)
         # At the minimum, 2 C sigmoid(-w) = 1.
         assert model.fit(X, y).coef_[0, 0] == pytest.approx(np.log(1.1), abs=1e-3)
 
@@ -127,7 +132,11 @@ def test_standing_still_is_not_convergence(solver):
 @pytest.mark.parametrize("classes", [2, 3])
 def test_collinear_columns_give_the_right_probabilities(solver, classes):
     rng = np.random.default_rng(0)
-    x, group, y = rng.normal(size=400), np.eye(3)[np.arange(400) % 3], rng.integers(classes, size=400)
+    x, group, y = (
+        rng.normal(size=400),
+        np.eye(3)[np.arange(400) % 3],
+        rng.integers(classes, size=400),
+    )
     independent = np.column_stack([x, group[:, 1:]])
     exact = Reference(C=np.inf, solver="newton-cg", tol=1e-10).fit(independent, y)
     X = np.column_stack([x, x, group])
@@ -136,8 +145,23 @@ def test_collinear_columns_give_the_right_probabilities(solver, classes):
 
 
 @each_solver
+@each_container
+@pytest.mark.parametrize("rows", [120, 20_000])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_an_unpenalised_constant_column_changes_nothing(cases, solver, container, rows, classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 3))
+    y = (X[:, :classes] + rng.gumbel(size=(rows, classes))).argmax(axis=1)
+    exact = Reference(C=np.inf, solver="newton-cg", tol=1e-10).fit(X, y)
+    case = cases.Case(container(np.column_stack([X, np.ones(rows)])), y, np.inf)
+    model = case.fit(solver=solver)
+    assert case.objective(model) <= cases.Case(X, y, np.inf).objective(exact) * 1.0001
+    assert np.abs(model.coef_).max() < 5
+
+
+@each_solver
 def test_very_unequal_weights(solver):
-    model = LogisticRegression(C=np.inf, solver=solver, tol=1e-10)
+    model = LogisticRegression(C=np.inf, solver=solver)
     model.fit([[0], [0], [1], [1]], [0, 1, 0, 1], [3, 1, 1000, 3000])
     assert model.intercept_[0] == pytest.approx(-np.log(3), abs=1e-3)
     assert model.coef_[0, 0] == pytest.approx(2 * np.log(3), abs=1e-3)

@@ -66,7 +66,9 @@ def test_the_dual_method_reaches_it_too(cases, classes, l1_ratio, extras, contai
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
 def test_coefficients_and_exact_zeros_match_scikit_learn(cases, solver, l1_ratio):
     case = make(cases, 300, 40, 3, l1_ratio, extras=False)
-    exact = Reference(C=2.0, l1_ratio=l1_ratio, solver="saga", tol=1e-10, max_iter=10**5, random_state=0)
+    exact = Reference(
+        C=2.0, l1_ratio=l1_ratio, solver="saga", tol=1e-10, max_iter=10**5, random_state=0
+    )
     exact.fit(case.X, case.y)
     model = case.fit(solver=solver, tol=1e-12)
     np.testing.assert_allclose(model.coef_, exact.coef_, atol=1e-4)

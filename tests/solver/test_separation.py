@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-
 from fastlogit import LogisticRegression
 from fastlogit.exceptions import SeparationWarning
 
@@ -35,7 +34,9 @@ def test_a_rare_bin_without_positives_is_named(solver):
     bins, y = rng.integers(4, size=rows), rng.random(rows) < 0.3
     bins[:7], y[:7] = 4, False
     X = sp.csr_array((np.ones(rows), bins, np.arange(rows + 1)))
-    assert separated(X, y, solver, max_iter=3 if solver == "sgd" else None).report_.separating == (4,)
+    assert separated(X, y, solver, max_iter=3 if solver == "sgd" else None).report_.separating == (
+        4,
+    )
 
 
 @each_solver

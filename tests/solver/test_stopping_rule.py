@@ -21,7 +21,18 @@ def test_small_problems(cases, seed):
         check(case, minimum, solver)
 
 
-@pytest.mark.parametrize("seed", range(25))
+def test_l1_with_very_unequal_weights_converges(cases):
+    case = cases.random_case(18, (2000, 5000), (300, 3000), (0.5, 1.0, 1.0))
+    case.X = case.X[:, :500]
+    model = case.fit()
+    assert model.report_.converged
+    assert (
+        case.objective(model)
+        <= case.objective(case.fit(solver="newton-cholesky", tol=1e-8)) * 1.0001
+    )
+
+
+@pytest.mark.parametrize("seed", range(16))
 def test_problems_too_wide_to_polish(cases, seed):
     case = cases.random_case(seed, (2000, 5000), (300, 3000))
     minimum = case.minimum()

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-
 from fastlogit import LogisticRegression
 
 
@@ -34,7 +33,9 @@ def test_tall_tables_are_solved_from_samples(cases, classes, l1_ratio):
     y = (X @ rng.normal(size=(6, classes)) + rng.gumbel(size=(200_000, classes))).argmax(axis=1)
     # A sample is likely to miss the last column altogether.
     X[12:, -1] = 0
-    case = cases.Case((X + np.array([0, 0, 5, 50, 0, 0])) * [1, 100, 0.1, 1, 1, 1], y, 1.0, l1_ratio)
+    case = cases.Case(
+        (X + np.array([0, 0, 5, 50, 0, 0])) * [1, 100, 0.1, 1, 1, 1], y, 1.0, l1_ratio
+    )
     model = case.fit()
     assert case.objective(model) <= case.minimum() * (1 + 1e-4)
     assert case.worst_coefficient(model) <= 0.25
