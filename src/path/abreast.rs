@@ -40,6 +40,9 @@ pub(super) fn suits(problem: &Problem, penalty: &Penalty, settings: &Settings) -
     plain && binary && wide && open && ordinary(penalty.strength.l2) && ordinary(matrix.largest())
 }
 
+/// Coefficients that meet the stopping rule, and their report.
+type Proven = (Vec<f64>, Report);
+
 /// Zeroed lines that start on a cache line.
 struct Lines(Vec<f32>);
 
@@ -64,7 +67,7 @@ struct Lane {
     shortfalls: Vec<f64>,
     /// The shortfall at which an exact check is worth its pass. The running one lags behind.
     trigger: f64,
-    fit: Option<(Vec<f64>, Report)>,
+    fit: Option<Proven>,
 }
 
 impl Lane {
@@ -102,7 +105,7 @@ pub(super) fn fit(
     cells: &[(Problem, f64)],
     settings: &Settings,
     runtime: &Runtime,
-) -> Result<Vec<Option<(Vec<f64>, Report)>>> {
+) -> Result<Vec<Option<Proven>>> {
     let matrix = cells[0].0.matrix;
     let (mut table, mut duals) = (Lines::new(matrix.columns())?, Lines::new(2 * matrix.rows())?);
     let mut group = Group {
