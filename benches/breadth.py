@@ -153,14 +153,16 @@ def main() -> None:
         ours = partial(LogisticRegression, C=problem.C, tol=problem.tol)
         auto = timed(problem, ours(), 120)
         lowest, report = auto.result
-        line = f"{kind}: auto {auto.seconds:.3f} s ({report.solver}, {report.passes} passes, {report.stop_reason})"
+        line = f"{kind}: auto {auto.seconds:.3f} s"
+        line += f" ({report.solver}, {report.passes} passes, {report.stop_reason})"
         for solver in "lbfgs", "saga", "newton":
             run = timed(problem, ours(solver=solver), 1.5 * auto.seconds + 0.1)
             line += f" | {solver} " + (f"{run.seconds:.3f} s" if run else "slower")
         if "--ours" not in sys.argv:
             # Our result bounds the minimum from above, so this bar favours scikit-learn.
             patience = min(10 * auto.seconds + 0.5, 20)
-            line += f" | scikit-learn {best_of_scikit_learn(problem, lowest * (1 + problem.tol), patience)}"
+            bar = lowest * (1 + problem.tol)
+            line += f" | scikit-learn {best_of_scikit_learn(problem, bar, patience)}"
         print(line, flush=True)
 
 

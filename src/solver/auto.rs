@@ -89,10 +89,10 @@ fn narrow(session: &mut Session, mut start: Vec<f64>, warm: bool) -> Result<Outc
     }
 }
 
-fn choose(session: &mut Session, mut start: Vec<f64>, warm: bool) -> Result<Outcome> {
+fn choose(session: &mut Session, mut start: Vec<f64>, warm: bool, polish: bool) -> Result<Outcome> {
     let task = session.task;
     if is_small(task.outline) {
-        return newton::run(session, start, Inner::Cholesky, true);
+        return newton::run(session, start, Inner::Cholesky, polish);
     }
     if is_narrow(task.outline) {
         return narrow(session, start, warm);
@@ -119,14 +119,14 @@ fn choose(session: &mut Session, mut start: Vec<f64>, warm: bool) -> Result<Outc
     lbfgs::run(session, start)
 }
 
-fn run_solver(session: &mut Session, start: Vec<f64>, warm: bool) -> Result<Outcome> {
-    let (task, polish) = (session.task, is_small(session.task.outline));
+fn run_solver(session: &mut Session, start: Vec<f64>, warm: bool, polish: bool) -> Result<Outcome> {
+    let task = session.task;
     let rows = || {
         let advice = "saga and sgd need all rows in one process; use auto, lbfgs or newton";
         task.objective.problem().ok_or_else(|| Error::Invalid(advice.into()))
     };
     match session.settings.solver {
-        Solver::Auto => choose(session, start, warm),
+        Solver::Auto => choose(session, start, warm, polish),
         Solver::Lbfgs => lbfgs::run(session, start),
         Solver::Saga => epochs::run(session, rows()?, true, &start, warm),
         Solver::Sgd => sgd::run(session, rows()?, start, warm),
@@ -136,18 +136,23 @@ fn run_solver(session: &mut Session, start: Vec<f64>, warm: bool) -> Result<Outc
     }
 }
 
-/// Lets the solver go on from a converged iterate, and keeps whatever digits that brings.
-fn refine(session: &mut Session, converged: Iterate) -> Result<Iterate> {
-    if session.limit().is_some() || session.tol <= 1e-11 {
-        return Ok(converged);
+/// Goes on from a converged iterate where more digits are nearly free.
+fn refine(session: &mut Session, converged: Iterate, polished: bool) -> Result<Iterate> {
+    let (outline, tol) = (session.task.outline, session.tol);
+    session.tol = match session.settings.solver {
+        Solver::Sgd => return Ok(converged),
+        Solver::Lbfgs | Solver::Saga if outline.work() <= TINY && tol > 1e-11 => 1e-11,
+        Solver::Lbfgs | Solver::Saga => return Ok(converged),
+        _ if is_small(outline) && !polished => tol,
+        _ => return Ok(converged),
+    };
+    let before = (session.report.last, session.report.gap_kind);
+    let start = alloc::copy(&converged.coefficients, "the coefficients")?;
+    let (mut refined, reason) = run_solver(session, start, true, true)?;
+    if reason == StopReason::Stalled {
+        refined = finish(session, refined)?.0;
     }
-    let (before, start) = (
-        (session.report.last, session.report.gap_kind),
-        alloc::copy(&converged.coefficients, "the coefficients")?,
-    );
-    session.tol = 1e-11;
-    let (refined, _) = run_solver(session, start, true)?;
-    session.tol = session.settings.tol;
+    session.tol = tol;
     if session.judge_afresh(&refined, None)? == Some(StopReason::Converged) {
         return Ok(refined);
     }
@@ -181,13 +186,9 @@ pub(super) fn run(mut session: Session, start: Option<&[f64]>) -> Result<Fit> {
         start[task.outline.size() - task.outline.width()..].fill(0.0);
     }
     task.centre(&mut start)?;
-    let (mut iterate, mut reason) = run_solver(&mut session, start, warm)?;
-    if reason == StopReason::Converged
-        && matches!(solver, Solver::Lbfgs | Solver::Saga)
-        && task.outline.work() <= TINY
-    {
-        iterate = refine(&mut session, iterate)?;
-    }
+    // Polishing would run far along a separating direction, so it waits until none is found.
+    let polish = is_small(task.outline) && !task.penalty.has_free_columns();
+    let (mut iterate, mut reason) = run_solver(&mut session, start, warm, polish)?;
     if reason == StopReason::Stalled && solver != Solver::Sgd {
         (iterate, reason) = finish(&mut session, iterate)?;
     }
@@ -195,6 +196,9 @@ pub(super) fn run(mut session: Session, start: Option<&[f64]>) -> Result<Fit> {
         && let Some(columns) = separation::find(&session, &iterate, reason)?
     {
         (session.report.separating, reason) = (columns, StopReason::Separation);
+    }
+    if reason == StopReason::Converged && session.limit().is_none() {
+        iterate = refine(&mut session, iterate, polish)?;
     }
     let (mut coefficients, mut report) = (iterate.coefficients, session.report.clone());
     if task.outline.width() > 1 {

@@ -75,8 +75,9 @@ impl Search<'_> {
                 let trial = session.evaluate(point, self.depth)?;
                 let change = trial.objective - objective;
                 let at_end = self.linear_change(session, &trial.coefficients, &trial)?;
+                let noise = change.abs() <= NOISE * objective;
                 accepted =
-                    match change.abs() <= NOISE * objective {
+                    match noise {
                         true => at_end < -0.9 * predicted,
                         false => change <= SUFFICIENT * predicted,
                     } && best.as_ref().is_none_or(|(_, best)| trial.objective <= best.objective);
@@ -84,7 +85,7 @@ impl Search<'_> {
                     // A shortened step that is still steep has stopped well before some row's
                     // loss sets in. The next direction needs to feel that row.
                     let flat = if length < 1.0 { 0.9 } else { self.extend_above };
-                    if at_end >= flat * predicted || is_complete(session.task, &trial) {
+                    if noise || at_end >= flat * predicted || is_complete(session.task, &trial) {
                         return Ok(Some(trial));
                     }
                     best = Some((length, trial));

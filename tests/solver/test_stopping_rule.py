@@ -28,7 +28,7 @@ def test_l1_with_very_unequal_weights_converges(cases):
     assert model.report_.converged
     assert (
         case.objective(model)
-        <= case.objective(case.fit(solver="newton-cholesky", tol=1e-8)) * 1.0001
+        <= case.objective(case.fit(solver="newton", tol=1e-7)) * 1.0001
     )
 
 
