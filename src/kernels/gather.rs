@@ -8,18 +8,23 @@ use super::{Real, Rows, linalg, vectorize, with_rows};
 use crate::matrix::{Values, View};
 
 /// Adds the rows' products with `weights` to `scores`. Both have `stride` columns, which is 1 or
-/// a multiple of [`LANES`].
+/// a multiple of [`LANES`]. A sparse matrix's single weights may each end a record of `spacing`.
 pub fn add_scores(
     view: &View,
     ids: &[u32],
-    weights: &[f64],
+    (weights, spacing): (&[f64], usize),
     stride: usize,
     scores: &mut [f64],
     buffer: &mut Vec<f64>,
 ) {
     with_rows!(view,
         rows => vectorize!(simd => match stride {
-            1 => sparse_single(rows, ids, weights, scores),
+            1 => match spacing {
+                1 => sparse_single::<1>(rows, ids, weights, scores),
+                2 => sparse_single::<2>(rows, ids, weights, scores),
+                3 => sparse_single::<3>(rows, ids, weights, scores),
+                _ => sparse_single::<4>(rows, ids, weights, scores),
+            },
             _ => sparse_lanes(simd, rows, ids, weights, stride / LANES, scores),
         }),
         rows => match stride {
@@ -53,11 +58,17 @@ pub(super) fn dense_block<'a, V: Real>(
 }
 
 #[inline(always)]
-fn sparse_single(rows: impl Rows, ids: &[u32], weights: &[f64], scores: &mut [f64]) {
+fn sparse_single<const SPACING: usize>(
+    rows: impl Rows,
+    ids: &[u32],
+    weights: &[f64],
+    scores: &mut [f64],
+) {
+    let weights = weights.as_chunks::<SPACING>().0;
     for (&id, score) in ids.iter().zip(scores) {
         let mut sum = 0.0;
         for (column, value) in rows.entries(id) {
-            sum += value.into() * weights[column];
+            sum += value.into() * weights[column][SPACING - 1];
         }
         *score += sum;
     }

@@ -51,6 +51,19 @@ pub trait Rows: Copy {
         groups_of(self.entries(row), visit);
     }
 
+    /// Calls `visit` on a row's entries. In step with them, it starts loading the row `next` and
+    /// calls `foresee` on about that row's columns, which hides the wait for their coefficients.
+    #[inline(always)]
+    fn entries_before(
+        self,
+        row: u32,
+        _next: u32,
+        _foresee: impl Fn(usize),
+        mut visit: impl FnMut(usize, Self::Value),
+    ) {
+        self.entries(row).for_each(|(column, value)| visit(column, value));
+    }
+
     /// Starts loading the records of a row's columns, which are `len` values long.
     #[inline(always)]
     fn prefetch_records<T>(self, row: u32, records: &[T], len: usize) {
@@ -101,6 +114,26 @@ impl<V: Real, I: Copy + Into<u64>> Rows for Sparse<'_, V, I> {
         let span = self.starts.get(row as usize)..self.starts.get(row as usize + 1);
         let columns = self.columns[span.clone()].iter().map(|&column| column.into() as usize);
         columns.zip(self.values[span].iter().copied())
+    }
+
+    #[inline(always)]
+    fn entries_before(
+        self,
+        row: u32,
+        next: u32,
+        foresee: impl Fn(usize),
+        mut visit: impl FnMut(usize, V),
+    ) {
+        let entries = self.entries(row);
+        // As many entries as this row has, wherever the next ends: that spares the loop a branch.
+        let from = self.starts.get(next as usize).min(self.columns.len() - entries.len());
+        for ((column, value), (&later, later_value)) in
+            entries.zip(self.columns[from..].iter().zip(&self.values[from..]))
+        {
+            foresee(later.into() as usize);
+            prefetch(later_value);
+            visit(column, value);
+        }
     }
 
     #[inline(always)]

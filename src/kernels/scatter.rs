@@ -21,6 +21,9 @@ pub struct SumsLayout {
     pub column_step: usize,
     /// The distance between planes.
     pub plane_step: usize,
+    /// Whether each column's planes are followed by its coefficient. Then the scores' reads bring
+    /// in the very cache lines that the sums need.
+    pub with_weights: bool,
     /// The total length.
     pub len: usize,
 }
@@ -28,12 +31,28 @@ pub struct SumsLayout {
 impl SumsLayout {
     /// The layout for a matrix.
     pub fn new(view: &View, planes: usize, stride: usize) -> Self {
-        let plane = (view.columns + 1) * stride;
-        let (column_step, plane_step) = match view.entries {
-            Entries::Dense => (stride, plane),
-            Entries::Sparse { .. } => (planes * stride, stride),
-        };
-        Self { planes, stride, column_step, plane_step, len: planes * plane }
+        let (plane, sparse) =
+            ((view.columns + 1) * stride, matches!(view.entries, Entries::Sparse { .. }));
+        let with_weights = sparse && stride == 1;
+        let slots = planes + usize::from(with_weights);
+        let (column_step, plane_step) =
+            if sparse { (slots * stride, stride) } else { (stride, plane) };
+        Self { planes, stride, column_step, plane_step, with_weights, len: slots * plane }
+    }
+
+    /// Zeroes the sums, and puts in the `weights` if they belong there.
+    pub fn reset(&self, sums: &mut [f64], weights: &[f64]) {
+        fn fill<const RECORD: usize>(sums: &mut [f64], weights: &[f64]) {
+            for (record, &weight) in sums.as_chunks_mut::<RECORD>().0.iter_mut().zip(weights) {
+                *record = std::array::from_fn(|slot| if slot + 1 == RECORD { weight } else { 0.0 });
+            }
+        }
+        match (self.with_weights, self.planes) {
+            (false, _) => sums.fill(0.0),
+            (_, 1) => fill::<2>(sums, weights),
+            (_, 2) => fill::<3>(sums, weights),
+            _ => fill::<4>(sums, weights),
+        }
     }
 }
 
@@ -50,9 +69,9 @@ pub fn add_sums(
     let factors = [slopes, curvatures, curvatures];
     with_rows!(view,
         rows => vectorize!(simd => match (stride, planes) {
-            (1, 1) => sparse_single::<1>(rows, ids, factors, sums),
-            (1, 2) => sparse_single::<2>(rows, ids, factors, sums),
-            (1, _) => sparse_single::<3>(rows, ids, factors, sums),
+            (1, 1) => sparse_single::<2>(rows, ids, factors, sums),
+            (1, 2) => sparse_single::<3>(rows, ids, factors, sums),
+            (1, _) => sparse_single::<4>(rows, ids, factors, sums),
             _ => sparse_lanes(simd, rows, ids, factors, layout, sums),
         }),
         rows => for (plane, sums) in sums.chunks_exact_mut(plane_step).enumerate() {
@@ -84,18 +103,18 @@ pub fn add_sums(
 }
 
 #[inline(always)]
-fn sparse_single<const PLANES: usize>(
+fn sparse_single<const RECORD: usize>(
     rows: impl Rows,
     ids: &[u32],
     factors: [&[f64]; 3],
     sums: &mut [f64],
 ) {
-    let sums = sums.as_chunks_mut::<PLANES>().0;
+    let sums = sums.as_chunks_mut::<RECORD>().0;
     for ((&id, &slope), &curvature) in ids.iter().zip(factors[0]).zip(factors[1]) {
         for (column, value) in rows.entries(id) {
             let value: f64 = value.into();
             let terms = [value * slope, value * (value * curvature), value * curvature];
-            for (sum, term) in sums[column].iter_mut().zip(terms) {
+            for (sum, term) in sums[column][..RECORD - 1].iter_mut().zip(terms) {
                 *sum += term;
             }
         }

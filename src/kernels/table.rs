@@ -6,7 +6,7 @@
 use fearless_simd::{f32x8, prelude::*};
 
 use super::gather::for_tiles;
-use super::{Real, Rows, vectorize, with_rows};
+use super::{Real, Rows, prefetch, vectorize, with_rows};
 use crate::matrix::View;
 
 /// The `f32` lanes in a vector, and the most rows in a batch.
@@ -101,8 +101,8 @@ impl Batch<'_> {
     pub fn gather(&self, table: &[f32], ahead: &[u32], scores: &mut [f32], reach: &mut [f32]) {
         let Layout { saga, lanes, .. } = self.layout;
         with_rows!(self.view, rows => vectorize!(simd => {
-            let outputs = scores.chunks_exact_mut(lanes).zip(reach.chunks_exact_mut(lanes));
-            for (slot, (&id, (scores, reach))) in self.ids.iter().zip(outputs).enumerate() {
+            for (slot, &id) in self.ids.iter().enumerate() {
+                let (scores, reach) = (&mut scores[slot * lanes..][..lanes], &mut reach[slot * lanes..][..lanes]);
                 if let Some(&ahead) = ahead.get(slot) {
                     rows.prefetch(ahead, self.head);
                 }
@@ -126,12 +126,14 @@ impl Batch<'_> {
     pub fn scatter(&self, table: &mut [f32], changes: &[f32]) {
         let Layout { saga, lanes, .. } = self.layout;
         with_rows!(self.view, rows => vectorize!(simd => {
-            for (&id, changes) in self.ids.iter().zip(changes.chunks_exact(lanes)) {
+            for (slot, &id) in self.ids.iter().enumerate() {
+                let changes = &changes[slot * lanes..][..lanes];
+                let (next, start) = (*self.next.get(slot + self.ids.len() - 1).unwrap_or(&id), table.as_ptr());
                 let (pull, change) = (self.step * changes[0], self.copies * changes[0]);
                 match (lanes, saga) {
-                    (1, false) => for (column, value) in rows.entries(id) {
+                    (1, false) => rows.entries_before(id, next, |column| prefetch(start.wrapping_add(column)), |column, value| {
                         table[column] -= pull * value.narrow();
-                    },
+                    }),
                     (1, true) => for (column, value) in rows.entries(id) {
                         let [weight, gradient, share, _] = &mut table.as_chunks_mut().0[column];
                         let ((l1, l2), value, share) = (self.penalty_at(column), value.narrow(), *share * self.fade);

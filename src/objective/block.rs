@@ -120,7 +120,7 @@ impl<'a> Block<'a> {
     }
 
     /// `out = X w + b`, with `padding` in the lanes that are no class.
-    fn multiply(&mut self, padded: &[f64], padding: f64, out: &mut Vec<f64>) {
+    fn multiply(&mut self, (padded, spacing): (&[f64], usize), padding: f64, out: &mut Vec<f64>) {
         let (weights, intercepts) = padded.split_at(padded.len() - self.stride);
         let mut start = intercepts.to_vec();
         if !self.problem.intercept {
@@ -135,7 +135,7 @@ impl<'a> Block<'a> {
         add_scores(
             &self.problem.matrix.view(),
             &self.ids,
-            weights,
+            (weights, spacing),
             self.stride,
             out,
             &mut self.buffer,
@@ -144,6 +144,10 @@ impl<'a> Block<'a> {
 
     /// Fills in the scores, offsets included.
     pub fn score(&mut self, padded: &[f64]) {
+        self.score_spaced((padded, 1));
+    }
+
+    fn score_spaced(&mut self, padded: (&[f64], usize)) {
         let mut scores = std::mem::take(&mut self.scores);
         self.multiply(padded, f64::NEG_INFINITY, &mut scores);
         if self.problem.offsets.is_some() {
@@ -157,13 +161,18 @@ impl<'a> Block<'a> {
     /// Fills in the changes of the scores along a direction.
     pub fn follow(&mut self, padded: &[f64]) {
         let mut changes = std::mem::take(&mut self.changes);
-        self.multiply(padded, 0.0, &mut changes);
+        self.multiply((padded, 1), 0.0, &mut changes);
         self.changes = changes;
     }
 
     /// Returns the loss, and leaves its slopes in `scores` and its curvatures in `curvatures`.
     pub fn differentiate(&mut self, padded: &[f64]) -> f64 {
-        self.score(padded);
+        self.differentiate_spaced((padded, 1))
+    }
+
+    /// The same for coefficients that each end a record of the given length.
+    pub fn differentiate_spaced(&mut self, padded: (&[f64], usize)) -> f64 {
+        self.score_spaced(padded);
         let losses = Losses { stride: self.stride, labels: &self.labels, weights: &self.weights };
         losses.differentiate(&mut self.scores, &mut self.curvatures)
     }

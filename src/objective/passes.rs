@@ -48,22 +48,24 @@ impl<'a> DataLoss<'a> {
         Block::pad(&self.problem, coefficients, self.runtime)
     }
 
-    /// Sums the slopes and curvatures that `visit` leaves in each block by column, and what it
-    /// returns as the loss.
-    fn sum(&self, depth: Depth, visit: impl Fn(&mut Block) -> f64 + Sync) -> Result<Evaluation> {
+    /// Differentiates the loss block by block, lets `adjust` change the slopes, and sums by column.
+    fn sum(
+        &self,
+        padded: &[f64],
+        depth: Depth,
+        adjust: impl Fn(&mut Block) + Sync,
+    ) -> Result<Evaluation> {
         let view = self.problem.matrix.view();
         let layout = SumsLayout::new(&view, depth as usize, Block::stride_of(&self.problem));
         // A row's exponential costs about as much as ten stored values.
         let work = self.outline.work() + (10 * self.outline.rows) as f64;
         let shards = self.runtime.map(self.shards(work, layout.len), |positions| {
             let spare = lock(&self.spare).pop().filter(|sums| sums.len() >= layout.len);
-            let mut sums = match spare {
-                Some(mut sums) => {
-                    sums[..layout.len].fill(0.0);
-                    sums
-                }
-                None => alloc::zeros(layout.len, "the gradient")?,
-            };
+            let used = spare.is_some();
+            let mut sums = spare.map_or_else(|| alloc::zeros(layout.len, "the gradient"), Ok)?;
+            if used || layout.with_weights {
+                layout.reset(&mut sums[..layout.len], padded);
+            }
             let mut loss = 0.0;
             Block::for_each(
                 &self.problem,
@@ -71,7 +73,13 @@ impl<'a> DataLoss<'a> {
                 self.runtime,
                 |_| true,
                 |block| {
-                    loss += visit(block);
+                    let weights = if layout.with_weights {
+                        (&sums[..layout.len], layout.column_step)
+                    } else {
+                        (padded, 1)
+                    };
+                    loss += block.differentiate_spaced(weights);
+                    adjust(block);
                     let len = block.ids.len() * block.stride;
                     let factors = [&block.scores[..len], &block.curvatures[..len]];
                     add_sums(
@@ -140,20 +148,18 @@ impl Objective for DataLoss<'_> {
 
     fn evaluate(&self, coefficients: &[f64], depth: Depth) -> Result<Evaluation> {
         let coefficients = self.pad(coefficients)?;
-        self.sum(depth, |block| block.differentiate(&coefficients))
+        self.sum(&coefficients, depth, |_| ())
     }
 
     fn product(&self, coefficients: &[f64], direction: &[f64]) -> Result<Vec<f64>> {
         // The scores are computed afresh: keeping them would take rows x classes of memory.
         let (coefficients, direction) = (self.pad(coefficients)?, self.pad(direction)?);
-        let sums = self.sum(Depth::Gradient, |block| {
-            block.differentiate(&coefficients);
+        let sums = self.sum(&coefficients, Depth::Gradient, |block| {
             block.follow(&direction);
             let losses =
                 Losses { stride: block.stride, labels: &block.labels, weights: &block.weights };
             losses.apply_hessian(&mut block.scores, &block.curvatures, &mut block.changes);
             std::mem::swap(&mut block.scores, &mut block.changes);
-            0.0
         });
         Ok(sums?.gradient)
     }

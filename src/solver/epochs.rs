@@ -128,10 +128,13 @@ impl<'a> Epochs<'a> {
         let mut runs = self.schedule.runs(&mut self.slopes)?;
         runs.shuffle(&mut self.random);
         let (mut seen, mut gain, total) = (Seen::default(), 0.0, runs.len());
+        // Without damping there is no centre to move, and more merges saved no epochs.
+        let merges =
+            if steps.columns.damping > 0.0 { self.merges } else { count.clamp(2, self.merges) };
         let (part, parts) = if fading {
             (total.div_ceil(FADING_SHARE), 1)
         } else {
-            (total.div_ceil(self.merges), self.merges)
+            (total.div_ceil(merges), merges)
         };
         for runs in runs.chunks_mut(part).take(parts) {
             // A move of the centre would undo the calm.

@@ -1,12 +1,12 @@
 //! The order in which the stochastic methods visit rows.
 //!
-//! Runs of neighbouring rows are shuffled, because memory is read fastest in runs. Several runs
-//! are dealt out in turn, so that no two neighbours are visited together.
+//! Runs of neighbouring rows are shuffled, because memory is read fastest in runs. Where
+//! neighbours are alike, many short runs are dealt out in turn, so that none are visited together.
 
 use crate::Result;
 use crate::kernels::rows::prefetch_head;
 use crate::kernels::table::LANES;
-use crate::kernels::{prefetch, vectorize};
+use crate::kernels::{Rows, prefetch, vectorize, with_rows};
 use crate::loss::step;
 use crate::objective::{Outline, Problem};
 use crate::runtime::{Runtime, alloc};
@@ -43,22 +43,36 @@ pub(super) struct Hand {
     homes: Vec<(u32, u32)>,
 }
 
-/// Whether neighbouring rows share their label far more often than chance has it.
+/// Whether neighbouring rows share their label, or their columns, far more than chance has it.
 pub(super) fn is_ordered(problem: &Problem) -> bool {
-    let count = problem.count();
-    let label = |position: usize| problem.label(problem.row(position % count));
-    let (mut near, mut far) = (0, 0);
-    for (index, position) in (0..count).step_by(count.div_ceil(2048)).enumerate() {
-        near += usize::from(label(position) != label(position + 1));
-        far += usize::from(label(position) != label(position + index * 7919));
+    let (view, count) = (problem.matrix.view(), problem.count());
+    let row = |position: usize| problem.row(position % count);
+    let pairs = |most: usize| {
+        (0..count)
+            .step_by(count.div_ceil(most))
+            .enumerate()
+            .map(|(index, at)| (row(at), [row(at + 1), row(at + 7919 * (index + 1))]))
+    };
+    // For neighbours and for strangers.
+    let (mut labels_apart, mut columns_shared) = ([0; 2], [0; 2]);
+    for (own, others) in pairs(2048) {
+        for (apart, other) in labels_apart.iter_mut().zip(others) {
+            *apart += usize::from(problem.label(own) != problem.label(other));
+        }
     }
-    4 * near <= 3 * far
+    with_rows!(&view, rows => for (own, others) in pairs(64) {
+        for (shared, other) in columns_shared.iter_mut().zip(others) {
+            let has = |column: usize| rows.entries(other).take(32).any(|entry| entry.0 == column);
+            *shared += rows.entries(own).take(32).filter(|entry| has(entry.0)).count();
+        }
+    }, _dense => ());
+    4 * labels_apart[0] <= 3 * labels_apart[1] || columns_shared[0] > 2 * columns_shared[1] + 32
 }
 
 impl<'a> Schedule<'a> {
     pub fn new(problem: &'a Problem<'a>, outline: &Outline, lanes: usize) -> Self {
         // Longer runs saved time up to 1,500 values. They cost epochs if they are few or alike.
-        let (values, streams) = if is_ordered(problem) { (128, 64) } else { (1536, LANES) };
+        let (values, streams) = if is_ordered(problem) { (128, 64) } else { (1536, 1) };
         let run = (values / outline.row_length).min(outline.rows / 8192).max(1);
         Self {
             problem,
