@@ -101,7 +101,7 @@ impl<'a> Matrix<'a> {
     }
 
     /// Starts loading where these rows begin.
-    pub(crate) fn prefetch_starts(&self, rows: &[u32]) {
+    pub(crate) fn prefetch_starts<'r>(&self, rows: impl Iterator<Item = &'r u32>) {
         if let Entries::Sparse { starts, .. } = self.view().entries {
             for &row in rows {
                 match starts {

@@ -157,7 +157,7 @@ impl Group<'_> {
         self.lanes.push(Lane {
             l2,
             has_intercept: problem.intercept,
-            limit: 625.0 * self.settings.tol,
+            limit: crate::solver::coefficient_limit(self.settings.tol, 1.0),
             shortfalls: Vec::new(),
             trigger: 2.0,
             fit: None,

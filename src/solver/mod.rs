@@ -25,6 +25,7 @@ use std::time::Instant;
 
 pub use report::{Fit, GapKind, Measurement, Progress, Report, StopReason};
 pub use settings::{Callback, Settings, Solver};
+pub(crate) use stop::coefficient_limit;
 
 use crate::Result;
 use crate::error::ensure;

@@ -6,7 +6,7 @@
 use crate::Result;
 use crate::kernels::rows::prefetch_head;
 use crate::kernels::table::LANES;
-use crate::kernels::{Rows, prefetch, vectorize, with_rows};
+use crate::kernels::{Rows, vectorize, with_rows};
 use crate::loss::step;
 use crate::objective::{Outline, Problem};
 use crate::runtime::{Runtime, alloc};
@@ -55,12 +55,12 @@ pub(super) fn is_ordered(problem: &Problem) -> bool {
     };
     // For neighbours and for strangers.
     let (mut labels_apart, mut columns_shared) = ([0; 2], [0; 2]);
-    for (own, others) in pairs(2048) {
+    for (own, others) in pairs((count / 32).clamp(256, 2048)) {
         for (apart, other) in labels_apart.iter_mut().zip(others) {
             *apart += usize::from(problem.label(own) != problem.label(other));
         }
     }
-    with_rows!(&view, rows => for (own, others) in pairs(64) {
+    with_rows!(&view, rows => for (own, others) in pairs((count / 1024).clamp(16, 64)) {
         for (shared, other) in columns_shared.iter_mut().zip(others) {
             let has = |column: usize| rows.entries(other).take(32).any(|entry| entry.0 == column);
             *shared += rows.entries(own).take(32).filter(|entry| has(entry.0)).count();
@@ -73,7 +73,7 @@ impl<'a> Schedule<'a> {
     pub fn new(problem: &'a Problem<'a>, outline: &Outline, lanes: usize) -> Self {
         // Longer runs saved time up to 1,500 values. They cost epochs if they are few or alike.
         let (values, streams) = if is_ordered(problem) { (128, 64) } else { (1536, 1) };
-        let run = (values / outline.row_length).min(outline.rows / 8192).max(1);
+        let run = (values / outline.row_length).min(outline.rows / 16384).max(1);
         Self {
             problem,
             lanes,
@@ -97,50 +97,52 @@ impl<'a> Schedule<'a> {
         (rows / self.run).max(1).next_multiple_of(self.streams)
     }
 
-    /// Whether a row is due. An easy one rests for 1, 3 or 7 epochs, the longer the easier it is.
-    #[inline(always)]
-    fn is_due(&self, row: u32, size: f32) -> bool {
-        let rests = u32::from(size < self.easy)
-            + 2 * u32::from(size < self.easy / 4.0)
-            + 4 * u32::from(size < self.easy / 16.0);
-        let longest = (self.epoch / 2 + 2).next_power_of_two() / 2;
-        ((row.wrapping_mul(0x9E37_79B9) >> 29) + self.epoch) & rests & (longest - 1) == 0
-    }
-
-    /// Lays out the rows of `runs` that are due.
+    /// Lays out the rows of `runs` that are due. An easy row rests for 1, 3 or 7 epochs: the
+    /// longer, the easier it is and the longer the fit has run.
     pub fn deal(&self, runs: &[Run], hand: &mut Hand) {
-        let (problem, lanes) = (self.problem, self.lanes);
+        let Self { lanes, scale, epoch, easy, .. } = *self;
+        let problem = *self.problem;
         for run in runs {
             prefetch_head(run.slopes, 0, run.slopes.len().min(4096));
-            prefetch(
-                problem.labels.as_ptr().wrapping_add(problem.row(run.first as usize) as usize),
-            );
+            prefetch_head(problem.labels, problem.row(run.first as usize) as usize, self.run);
         }
-        let picky = self.easy > 0.0 || problem.weights.is_some();
+        let longest = (epoch / 2 + 2).next_power_of_two() / 2 - 1;
         hand.homes.resize(runs.len() * self.run + 1, (0, 0));
         hand.ids.resize(hand.homes.len(), 0);
-        let mut count = 0;
-        for (first, streams) in (0..).step_by(self.streams).zip(runs.chunks(self.streams)) {
-            for place in 0..self.run {
-                for (index, run) in
-                    (first..).zip(streams).filter(|(_, run)| place * lanes < run.slopes.len())
-                {
-                    let row = problem.row(run.first as usize + place);
-                    (hand.homes[count], hand.ids[count]) = ((index, place as u32), row);
-                    count += usize::from(
-                        !picky || {
-                            let own = if lanes == 1 { 0 } else { problem.label(row) as usize };
-                            let weight = (problem.weight(row) * self.scale) as f32;
-                            (weight > 0.0)
-                                & self.is_due(row, weight * run.slopes[place * lanes + own].abs())
-                        },
-                    );
+        let (homes, ids, mut count) = (&mut hand.homes[..], &mut hand.ids[..], 0);
+        let mut offer = |index: usize, run: &Run, place: usize| {
+            let row = problem.row(run.first as usize + place);
+            let own = if lanes == 1 { place } else { place * lanes + problem.label(row) as usize };
+            let weight =
+                problem.weights.map_or(1.0, |weights| (weights[row as usize] * scale) as f32);
+            let size = weight * run.slopes[own].abs();
+            let rests = u32::from(size < easy)
+                + 2 * u32::from(size < easy / 4.0)
+                + 4 * u32::from(size < easy / 16.0);
+            let due = ((row.wrapping_mul(0x9E37_79B9) >> 29) + epoch) & rests & longest == 0;
+            (homes[count], ids[count]) = ((index as u32, place as u32), row);
+            count += usize::from(due & (weight > 0.0));
+        };
+        if self.streams == 1 {
+            for (index, run) in runs.iter().enumerate() {
+                (0..run.slopes.len() / lanes).for_each(|place| offer(index, run, place));
+            }
+        } else {
+            for (first, streams) in (0..).step_by(self.streams).zip(runs.chunks(self.streams)) {
+                for place in 0..self.run {
+                    let long_enough =
+                        (first..).zip(streams).filter(|(_, run)| place * lanes < run.slopes.len());
+                    long_enough.for_each(|(index, run)| offer(index, run, place));
                 }
             }
         }
         hand.homes.truncate(count);
         hand.ids.truncate(count);
-        problem.matrix.prefetch_starts(&hand.ids);
+        problem.matrix.prefetch_starts(hand.ids.iter().step_by(if self.streams == 1 {
+            self.run.min(8)
+        } else {
+            1
+        }));
         self.load_targets(hand);
         hand.slopes.resize(count * lanes + LANES, 0.0);
         for (&(run, place), slopes) in hand.homes.iter().zip(hand.slopes.chunks_exact_mut(lanes)) {

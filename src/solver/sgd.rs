@@ -12,6 +12,7 @@ use super::{Measurement, Report, Settings, StopReason};
 use crate::Result;
 use crate::error::ensure;
 use crate::kernels::leader::{Class, Group};
+use crate::kernels::math::{exp_f32, ln_f32};
 use crate::kernels::table::LANES;
 use crate::kernels::{Real, Rows, prefetch, vectorize, with_rows};
 use crate::objective::{Depth, Outline, Problem};
@@ -21,8 +22,8 @@ use crate::runtime::{Runtime, alloc};
 /// Without `max_iter`, SGD gives up after this many epochs: its error falls only like `1 / t`.
 const MOST_EPOCHS: usize = 100;
 
-/// Slopes below this are sampled. On text that halves the updates at no cost in held-out loss.
-const NEARLY_RIGHT: f32 = 0.05;
+/// Slopes below this are sampled. On text that spares most updates and costs little held-out loss.
+const NEARLY_RIGHT: f32 = 0.15;
 
 /// A model that learns in place.
 pub struct Learner<'a, W> {
@@ -76,6 +77,7 @@ impl<W: Real> Learner<'_, W> {
             rows.groups(order[0], #[inline(always)] |columns, values| {
                 for column in columns {
                     prefetch(self.weights.as_ptr().wrapping_add(column * width));
+                    prefetch(self.state.as_ptr().wrapping_add(column * width));
                 }
                 let factors = penalty.factors.as_ref().map_or([1.0; LANES], |factors| columns.map(|column| factors[column] as f32));
                 groups.push(Group { columns, values, factors });
@@ -122,7 +124,7 @@ impl<W: Real> Learner<'_, W> {
             let (own, highest) = (odds[label], odds.iter().copied().fold(f32::MIN, f32::max));
             match &mut odds[..] {
                 [a, b] => {
-                    let lower = (-b.abs()).max(-30.0).exp();
+                    let lower = exp_f32(simd, f32x8::splat(simd, -b.abs()))[0];
                     (*a, *b) = if *b > 0.0 { (lower, 1.0) } else { (1.0, lower) };
                 }
                 odds => {
@@ -130,7 +132,8 @@ impl<W: Real> Learner<'_, W> {
                 }
             }
             let total: f32 = odds.iter().sum();
-            loss += f64::from(weight * (total.ln() + highest - own));
+            loss +=
+                f64::from(weight * (ln_f32(simd, f32x8::splat(simd, total))[0] + highest - own));
             for class in 0..width {
                 let slope = odds[first + class] / total - f32::from(first + class == label);
                 // A class that is nearly right saves up its small slopes for an occasional step.

@@ -105,6 +105,8 @@ pub(super) struct Steps {
     pub caution: f32,
     /// The feedback to aim for.
     target: f64,
+    /// The epochs that these steps have learned from.
+    epochs: u32,
 }
 
 /// The feedback that took the fewest epochs on text and on images.
@@ -124,7 +126,8 @@ impl Steps {
         copies: usize,
     ) -> Self {
         let scale = task.outline.mean_weight().recip();
-        let columns = Step::new(task.penalty.strength.scaled(scale), stiffness);
+        let strength = task.penalty.strength.scaled(scale);
+        let columns = Step::new(strength, stiffness);
         let reach = f64::from(columns.size) * sample.squares;
         // Every row pulls at the intercept, so a small share of a row's reach settles it.
         let intercept =
@@ -143,6 +146,7 @@ impl Steps {
             intercept,
             batch: batch.max(1),
             target: usual_feedback(task),
+            epochs: 0,
             caution: if copies == 1 { 0.6 } else { 0.55 },
         }
     }
@@ -190,7 +194,8 @@ impl Steps {
     pub fn next(&self, task: Task, sample: &Sample, seen: &Seen, gain: f64, copies: usize) -> Self {
         // Rows that are well ahead of the centre can bear more feedback, and the other way round.
         let lead = gain / seen.distance;
-        let shift = if lead < 0.05 { lead / 0.05 } else { (lead / 0.7).max(1.0) };
+        let shift =
+            if lead < 0.05 && self.epochs >= 6 { lead / 0.05 } else { (lead / 0.7).max(1.0) };
         let target = (self.target * shift.clamp(0.25, 4.0).powf(0.3))
             .max(0.6 * usual_feedback(task))
             .min(8.0);
@@ -198,6 +203,10 @@ impl Steps {
         let reach = f64::from(self.caution * self.columns.size) * copies as f64 * sample.squares;
         let bend = (1.5 * seen.feedback / seen.curvature / reach).min(0.25);
         let stiffness = if change.is_nan() { 1.0 } else { change } / f64::from(self.columns.size);
-        Self { target, ..Self::new(task, sample, stiffness, seen.curvature, bend, copies) }
+        Self {
+            target,
+            epochs: self.epochs + 1,
+            ..Self::new(task, sample, stiffness, seen.curvature, bend, copies)
+        }
     }
 }

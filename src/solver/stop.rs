@@ -33,6 +33,12 @@ pub(super) struct DualPoint {
     pub imbalance: Vec<f64>,
 }
 
+/// The bar for a coefficient's squared subgradient over its curvature: `(25 sqrt(tol))^2`, for
+/// weights of mean 1.
+pub(crate) fn coefficient_limit(tol: f64, mean_weight: f64) -> f64 {
+    625.0 * tol * mean_weight
+}
+
 /// Whether a coefficient's squared subgradient exceeds `limit` times its curvature.
 #[inline(always)]
 pub(super) fn is_behind(iterate: &Iterate, index: usize, strength: Strength, limit: f64) -> bool {
@@ -110,9 +116,8 @@ impl Session<'_, '_> {
         objective * tol / (1.0 + tol)
     }
 
-    /// The bar for [`is_behind`]: `(25 sqrt(tol))^2`, for weights of mean 1.
     pub fn coefficient_limit(&self) -> f64 {
-        625.0 * self.tol * self.task.outline.mean_weight()
+        coefficient_limit(self.tol, self.task.outline.mean_weight())
     }
 
     /// Applies the rule to an iterate with its diagonal, and records the gap. Returns why to stop.
