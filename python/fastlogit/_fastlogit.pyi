@@ -165,6 +165,48 @@ def gradient_products(
 
 def deviations(problem: Problem, n_jobs: int | None) -> _Floats:
     """The weighted standard deviation of each column."""
+# The two halves of a fit whose rows lie elsewhere: the sums over one block, and their solver.
+
+def compact(
+    parts: _Parts, n_jobs: int | None
+) -> tuple[tuple[_Ids, _Ids] | None, tuple[float, float]]:
+    """Validates a matrix, and returns the usual and the largest size of its values, after the
+    columns in use and the indices among those, if it is sparse and leaves some columns empty."""
+
+def penalty_terms(penalty: Penalty) -> tuple[float, float, _Floats | None, tuple[float, float]]:
+    """The arguments that made the penalty."""
+
+@final
+class Loss:
+    """Sums over the rows of a problem. Vectors are flat, in the order of the coefficients."""
+
+    def __new__(cls, problem: Problem, n_jobs: int | None) -> Loss: ...
+    def outline(self) -> tuple[int, int, list[float], float]:
+        """The rows with weight, their mean length, each class's weight, and the least weight."""
+    def evaluate(self, coefficients: _Floats, depth: int) -> tuple[float, list[_Floats]]:
+        """The loss, and the first `depth` of: gradient, diagonal, coupling to the intercepts."""
+    def product(self, coefficients: _Floats, direction: _Floats) -> _Floats: ...
+    def hessian(
+        self,
+        coefficients: _Floats,
+        columns: _Ids,
+        shifts: _Floats,
+        fraction: float,
+        threshold: float,
+    ) -> _Floats: ...
+    def magnitudes(self) -> _Floats:
+        """For each column's nonzero values: the largest, the sum of the exponents, the count."""
+
+def minimize(
+    loss: Any,
+    penalty: Penalty,
+    settings: Settings,
+    start: _Floats | None = None,
+    progress: Callable[[int, float, float, _Floats | None], bool] | None = None,
+    progress_coefficients: bool = False,
+) -> tuple[_Floats, _Report]:
+    """`fit` for any object with the methods of `Loss`, and the attributes `columns`, `intercept`,
+    `has_offsets` and `sizes` (as from `compact`). Its exceptions pass through."""
 
 # Text. Rows come as SciPy's (data, indices, indptr), sorted and summed. `single` asks for float32.
 

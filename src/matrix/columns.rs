@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{Entries, Indices, Matrix};
+use super::{Entries, Indices, Matrix, View};
 use crate::Result;
 use crate::kernels::{Rows, with_rows};
 use crate::runtime::{Runtime, alloc, even_ranges};
@@ -20,6 +20,32 @@ pub struct Outlier {
     pub largest: f64,
     /// The size of its ordinary nonzero values.
     pub usual: f64,
+}
+
+/// Of a column's nonzero values: the largest magnitude, the sum of the exponents, and the count.
+pub(crate) type Magnitudes = [f64; 3];
+
+impl Outlier {
+    /// The outliers of a matrix whose values have these `usual` and `largest` sizes overall.
+    pub(crate) fn find(
+        usual: f64,
+        largest: f64,
+        magnitudes: impl FnOnce() -> Result<Vec<Magnitudes>>,
+    ) -> Result<Vec<Self>> {
+        if looks_ordinary(usual, largest) {
+            return Ok(Vec::new());
+        }
+        let columns = magnitudes()?.into_iter().enumerate();
+        let outliers = columns.filter_map(|(column, [largest, exponents, count])| {
+            let usual = (exponents / count).exp2();
+            (largest > OUTLIER_RATIO * usual).then_some(Self { column, largest, usual })
+        });
+        Ok(outliers.collect())
+    }
+}
+
+fn looks_ordinary(usual: f64, largest: f64) -> bool {
+    largest == 0.0 || largest < OUTLIER_RATIO * usual
 }
 
 /// The binary exponent, which is enough to compare magnitudes.
@@ -63,55 +89,45 @@ impl Matrix<'_> {
 
     /// The sparse matrix with its [`Self::used_columns`] alone. Only the indices are copied.
     pub(crate) fn renumbered(&self, used: &[u32], runtime: &Runtime) -> Result<Self> {
-        const PURPOSE: &str = "dropping the empty columns";
-        let mut numbers: Vec<u32> = alloc::zeros(self.columns(), PURPOSE)?;
-        for (number, &column) in used.iter().enumerate() {
-            numbers[column as usize] = number as u32;
-        }
-        let mut indices: Vec<u32> = alloc::zeros(self.stored(), PURPOSE)?;
-        if let Entries::Sparse { columns, .. } = self.view().entries {
-            runtime.map_pieces(&mut indices, 1, |first, indices| match columns {
-                Indices::U32(old) => indices
-                    .iter_mut()
-                    .zip(&old[first..])
-                    .for_each(|(new, &old)| *new = numbers[old as usize]),
-                Indices::U64(old) => indices
-                    .iter_mut()
-                    .zip(&old[first..])
-                    .for_each(|(new, &old)| *new = numbers[old as usize]),
-            })?;
-        }
+        let indices = self.view().renumbered_indices(used, runtime)?;
         let mut matrix = self.clone();
         matrix.findings.renumbered = Some((used.len(), Arc::new(indices)));
         Ok(matrix)
     }
 
-    /// Whether a sample of every `step`th value from `first` on shows nothing extreme in `largest`.
-    fn looks_ordinary(&self, first: usize, step: usize, largest: f64) -> bool {
+    /// A size that most nonzero values reach, by every `step`th from `first` on; 0 if none shows.
+    fn usual_among(&self, first: usize, step: usize) -> f64 {
         let values = self.view().values;
         let sample = (first..self.stored()).step_by(step).map(|at| values.get(at));
         let mut sizes: Vec<i32> = sample.filter(|&value| value != 0.0).map(exponent).collect();
         let quartile = sizes.len() / 4;
-        largest == 0.0
-            || (!sizes.is_empty()
-                && largest < OUTLIER_RATIO * 2f64.powi(*sizes.select_nth_unstable(quartile).1))
+        if sizes.is_empty() { 0.0 } else { 2f64.powi(*sizes.select_nth_unstable(quartile).1) }
+    }
+
+    /// [`Self::usual_among`] a small sample of all values.
+    pub(crate) fn usual(&self) -> f64 {
+        self.usual_among(0, (self.stored() / 1024) | 1)
     }
 
     /// The columns that hold extreme values. Ordinary data is cleared by a small sample.
     pub fn outliers(&self, runtime: &Runtime) -> Result<Vec<Outlier>> {
+        Outlier::find(self.usual(), self.largest(), || {
+            let down = self.columns() * ((self.rows() / 64) | 1);
+            let mut by_column = self.findings.by_column.iter().enumerate();
+            let cleared = !self.is_sparse()
+                && by_column.all(|(column, &largest)| {
+                    looks_ordinary(self.usual_among(column, down), largest.into())
+                });
+            if cleared { Ok(Vec::new()) } else { self.magnitudes(runtime) }
+        })
+    }
+
+    /// The magnitudes in each column.
+    pub(crate) fn magnitudes(&self, runtime: &Runtime) -> Result<Vec<Magnitudes>> {
         let view = self.view();
-        let mut by_column = self.findings.by_column.iter().enumerate();
-        let down = view.columns * ((view.rows / 64) | 1);
-        if self.looks_ordinary(0, (self.stored() / 1024) | 1, self.largest())
-            || (!self.is_sparse()
-                && by_column
-                    .all(|(column, &largest)| self.looks_ordinary(column, down, largest.into())))
-        {
-            return Ok(Vec::new());
-        }
         let parts = runtime.threads_for(self.stored()).min(self.stored() / view.columns / 8).max(1);
         let tallies = runtime.map(even_ranges(view.rows, parts), |rows| {
-            let mut tally: Vec<[f64; 3]> = alloc::zeros(view.columns, "finding extreme values")?;
+            let mut tally: Vec<Magnitudes> = alloc::zeros(view.columns, "finding extreme values")?;
             with_rows!(&view, matrix => for row in rows {
                 for (column, value) in matrix.entries(row as u32) {
                     let size = f64::from(value).abs();
@@ -125,14 +141,36 @@ impl Matrix<'_> {
             });
             Ok(tally)
         })?;
-        let outliers = (0..view.columns).filter_map(|column| {
-            let [largest, exponents, count] = tallies
-                .iter()
-                .map(|tally| tally[column])
-                .reduce(|a, b| [a[0].max(b[0]), a[1] + b[1], a[2] + b[2]])?;
-            let usual = (exponents / count).exp2();
-            (largest > OUTLIER_RATIO * usual).then_some(Outlier { column, largest, usual })
+        let total = tallies.into_iter().reduce(|mut total, tally| {
+            for (a, b) in total.iter_mut().zip(tally) {
+                *a = [a[0].max(b[0]), a[1] + b[1], a[2] + b[2]];
+            }
+            total
         });
-        Ok(outliers.collect())
+        Ok(total.unwrap_or_default())
+    }
+}
+
+impl View<'_> {
+    /// The place in `used` of each entry's column. The view must have passed validation.
+    pub(crate) fn renumbered_indices(&self, used: &[u32], runtime: &Runtime) -> Result<Vec<u32>> {
+        const PURPOSE: &str = "dropping the empty columns";
+        let Entries::Sparse { starts, columns } = self.entries else { return Ok(Vec::new()) };
+        let mut numbers: Vec<u32> = alloc::zeros(self.columns, PURPOSE)?;
+        for (number, &column) in used.iter().enumerate() {
+            numbers[column as usize] = number as u32;
+        }
+        let mut indices: Vec<u32> = alloc::zeros(starts.get(self.rows), PURPOSE)?;
+        runtime.map_pieces(&mut indices, 1, |first, indices| match columns {
+            Indices::U32(old) => indices
+                .iter_mut()
+                .zip(&old[first..])
+                .for_each(|(new, &old)| *new = numbers[old as usize]),
+            Indices::U64(old) => indices
+                .iter_mut()
+                .zip(&old[first..])
+                .for_each(|(new, &old)| *new = numbers[old as usize]),
+        })?;
+        Ok(indices)
     }
 }

@@ -6,6 +6,7 @@ mod fit;
 mod hashing;
 mod inference;
 mod path;
+mod objective;
 mod predict;
 mod problem;
 mod rows;
@@ -27,6 +28,7 @@ fn _fastlogit(module: &Bound<'_, PyModule>) -> PyResult<()> {
     fit::register(module)?;
     path::register(module)?;
     inference::register(module)?;
+    objective::register(module)?;
     predict::register(module)?;
     hashing::register(module)?;
     svmlight::register(module)?;
