@@ -29,6 +29,7 @@ _HOMES: dict[str, str] = {
     "SeparationWarning": "exceptions",
     "Summary": "_summary",
     "choose_threshold": "_threshold",
+    "dask": "dask",
     "exceptions": "exceptions",
     "explain": "_explain",
     "load": "_model",

@@ -165,6 +165,7 @@ def gradient_products(
 
 def deviations(problem: Problem, n_jobs: int | None) -> _Floats:
     """The weighted standard deviation of each column."""
+
 # The two halves of a fit whose rows lie elsewhere: the sums over one block, and their solver.
 
 def compact(

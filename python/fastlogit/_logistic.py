@@ -159,7 +159,9 @@ class LogisticRegression(CallbackSupport, BaseLogistic):
         `offset` is added to the scores, and has their shape.
         """
         data = self._read(X, y, sample_weight, offset)
-        solver = self._own_solver(data.schema)
+        return self._fit(data, self._own_solver(data.schema), X, y, sample_weight)
+
+    def _fit(self, data: TrainingData, solver: Solver, X: Any, y: Any, sample_weight: Any) -> Self:
         warm = self.warm_start and self.__sklearn_is_fitted__()
         start = starting_table(self, data.schema) if warm else None
         if self.verbose or has_callbacks(self):
