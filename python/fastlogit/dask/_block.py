@@ -216,7 +216,7 @@ def hessian(
     found = ascending.searchsorted(columns)
     present = np.flatnonzero(ascending[found] == columns)
     present = present[block.ranks[found[present]].argsort()]
-    part = block.ranks[found[present]], shifts[present], *sampling
+    part: tuple[Any, ...] = block.ranks[found[present]], shifts[present], *sampling
     sums = block.loss(question).hessian(block.own(coefficients), *part)
     # Less its shift, a column that this block lacks is a multiple of the intercept's.
     slots, scales = np.full(len(columns) + 1, len(present)), np.append(-shifts, 1.0)

@@ -33,19 +33,26 @@ class Cluster:
         # A traceback would keep the futures, and so their work and memory, alive.
         self.release(list(self._held))
 
-    def run(self, graph: Graph, fetch: Any, keep: Any = ()) -> tuple[Any, Any]:
+    def run(
+        self, graph: Graph, fetch: Any, keep: Any = (), spent: Sequence[Future] = ()
+    ) -> tuple[Any, Any]:
         """One round: the values of `fetch`, and futures for `keep`, which stays on the workers.
 
-        Each is a list of the graph's tasks, or a dictionary of such lists.
+        Each is a list of the graph's tasks, or a dictionary of such lists. The futures in `spent`
+        are given up at once, so that each is freed as soon as this round has used it.
         """
         self.rounds += 1
         fetched, kept = _flat(fetch), _flat(keep)
+        if bundled := len(fetched) > 2:
+            fetched = [graph.bundle(fetched)]
         # Dask takes a large graph for data sent by mistake; here it is the coefficients.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
             futures = self.client.get(graph.tasks, [t.key for t in fetched + kept], sync=False)
         self._held.update(futures)
+        self.release(spent)
         values = self.client.gather(futures[: len(fetched)])
         self.release(futures[: len(fetched)])
+        values = values[0] if bundled else values
         return _like(fetch, iter(values)), _like(keep, iter(futures[len(fetched) :]))
 
     def release(self, futures: Sequence[Future]) -> None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fastlogit._data import TrainingData
 from fastlogit._inputs import check_names, read_matrix, read_offsets
 from fastlogit._labels import Ids, read_labels
-from fastlogit.dask._block import Block, Survey, assemble, read_classes, read_features
+from fastlogit.dask._block import Block, Features, Survey, assemble, read_classes, read_features
 from fastlogit.dask._cluster import Cluster
 from fastlogit.dask._graph import Graph, count_rows, has_rows
 from fastlogit.dask._sums import Subset
@@ -70,8 +70,8 @@ def read_on(
         for index in filled
     ]
     counts = [graph.add(Block.class_totals, block, len(classes)) for block in blocks]
-    totals, kept = cluster.run(graph, counts, blocks)
-    cluster.release([*found.features, *(each for some in found.pieces.values() for each in some)])
+    spent = [*found.features, *(each for some in found.pieces.values() for each in some)]
+    totals, kept = cluster.run(graph, counts, blocks, spent)
 
     has_offset = has_rows(offset) or read_offsets(offset, 1, width) is not None
     usual, largest = zip(*(survey.sizes for survey in surveys), strict=True)
@@ -112,8 +112,8 @@ def _survey(cluster: Cluster, X: Any, targets: dict[str, Any], n_jobs: int) -> _
         for name, target in targets.items()
     }
     fetch = {
-        "surveys": [graph.add(getattr, each, "survey") for each in features],
-        "used": graph.reduce(Subset.union, [graph.add(getattr, each, "used") for each in features]),
+        "surveys": [graph.add(_survey_of, each) for each in features],
+        "used": graph.reduce(Subset.union, [graph.add(_used_by, each) for each in features]),
         "classes": [graph.add(read_classes, each, index) for index, each in enumerate(pieces["y"])],
         **{name: [graph.add(count_rows, each) for each in some] for name, some in pieces.items()},
     }
@@ -126,6 +126,16 @@ def _survey(cluster: Cluster, X: Any, targets: dict[str, Any], n_jobs: int) -> _
         futures,
         values,
     )
+
+
+# These two need names of their own. Many tasks of one name on few inputs look to Dask like the
+# roots of a graph, which it spreads over the workers with no regard to where their inputs are.
+def _survey_of(features: Features) -> Survey:
+    return features.survey
+
+
+def _used_by(features: Features) -> Subset:
+    return features.used
 
 
 def _hold(piece: Any) -> Any:

@@ -37,6 +37,10 @@ class Graph:
         self.tasks[key] = DataNode(key, value)
         return TaskRef(key)
 
+    def bundle(self, tasks: Sequence[TaskRef]) -> TaskRef:
+        """The list of these tasks' results, which is quicker to fetch than each of them."""
+        return self.add(list, List(*tasks))
+
     def reduce(self, combine: Callable[..., Any], parts: list[TaskRef]) -> list[TaskRef]:
         """Combines neighbours until two are left, which are quicker to fetch than to combine."""
         while len(parts) > 2:

@@ -86,12 +86,7 @@ def _aligned(graph: Graph, X: Any, blocks: list[TaskRef], **targets: Any) -> lis
 def _compute(graph: Graph, tasks: Sequence[TaskRef]) -> list[Any]:
     if not tasks:
         return []
-    gathered = graph.add(_listed, *tasks)
-    return Delayed(gathered.key, graph.tasks).compute()
-
-
-def _listed(*values: Any) -> list[Any]:
-    return list(values)
+    return Delayed(graph.bundle(tasks).key, graph.tasks).compute()
 
 
 def _predict(model: Model, method: str, index: int, X: Any, offset: Any) -> NDArray[Any]:

@@ -54,7 +54,7 @@ def add(*parts: Sums, first_plane: Any = np.add) -> Sums:
     columns = Subset.union(*(part.columns for part in parts))
     covered = columns.mask()
     count = np.count_nonzero(covered)
-    width = len(parts[0].planes[0]) // np.count_nonzero(parts[0].columns.mask())
+    width = len(parts[0].planes[0]) // int(np.count_nonzero(parts[0].columns.mask()))
     totals = [np.zeros(count * width) for _ in parts[0].planes]
     for part in parts:
         places: Any = slice(None)
