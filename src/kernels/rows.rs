@@ -1,7 +1,7 @@
 //! Reading one row at a time, whatever the container.
 
 use super::prefetch;
-use crate::matrix::Indices;
+use crate::matrix::{Indices, Values};
 
 /// A stored value.
 pub trait Real: Copy + Default + Send + Sync + Into<f64> {
@@ -10,6 +10,9 @@ pub trait Real: Copy + Default + Send + Sync + Into<f64> {
 
     /// The nearest value of this type.
     fn from_f64(value: f64) -> Self;
+
+    /// A slice of this type, among those of either.
+    fn as_values(values: &[Self]) -> Values<'_>;
 }
 
 impl Real for f32 {
@@ -22,6 +25,10 @@ impl Real for f32 {
     fn from_f64(value: f64) -> Self {
         value as f32
     }
+
+    fn as_values(values: &[Self]) -> Values<'_> {
+        Values::F32(values)
+    }
 }
 
 impl Real for f64 {
@@ -33,6 +40,10 @@ impl Real for f64 {
     #[inline(always)]
     fn from_f64(value: f64) -> Self {
         value
+    }
+
+    fn as_values(values: &[Self]) -> Values<'_> {
+        Values::F64(values)
     }
 }
 

@@ -16,7 +16,7 @@ use crate::kernels::Real;
 use crate::objective::Problem;
 use crate::penalty::{Penalty, Strength};
 use crate::runtime::alloc;
-use crate::solver::sgd::Learner;
+use crate::solver::Learner;
 use crate::solver::{self, Callback, Fit, GapKind, Progress, Report, Settings, StopReason};
 
 #[pyclass(name = "Penalty", module = "fastlogit._fastlogit", frozen)]

@@ -7,6 +7,7 @@ mod copies;
 mod curvature;
 mod epochs;
 mod lbfgs;
+mod learner;
 mod line_search;
 mod mend;
 mod newton;
@@ -16,13 +17,14 @@ mod schedule;
 mod separation;
 mod session;
 mod settings;
-pub mod sgd;
+mod sgd;
 mod steps;
 mod stop;
 mod sweep;
 
 use std::time::Instant;
 
+pub use learner::Learner;
 pub use report::{Fit, GapKind, Measurement, Progress, Report, StopReason};
 pub use settings::{Callback, Settings, Solver};
 pub(crate) use stop::coefficient_limit;

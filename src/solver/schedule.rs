@@ -44,7 +44,7 @@ pub(super) struct Hand {
 }
 
 /// Whether neighbouring rows share their label, or their columns, far more than chance has it.
-pub(super) fn is_ordered(problem: &Problem) -> bool {
+fn is_ordered(problem: &Problem) -> bool {
     let (view, count) = (problem.matrix.view(), problem.count());
     let row = |position: usize| problem.row(position % count);
     let pairs = |most: usize| {

@@ -26,10 +26,7 @@ def test_l1_with_very_unequal_weights_converges(cases):
     case.X = case.X[:, :500]
     model = case.fit()
     assert model.report_.converged
-    assert (
-        case.objective(model)
-        <= case.objective(case.fit(solver="newton", tol=1e-7)) * 1.0001
-    )
+    assert case.objective(model) <= case.objective(case.fit(solver="newton", tol=1e-7)) * 1.0001
 
 
 @pytest.mark.parametrize("seed", range(16))
