@@ -81,6 +81,11 @@ def embeddings(classes: int) -> Problem:
     return Problem(X.astype(np.float32), scores.argmax(axis=1))
 
 
+def ten_kernels() -> Problem:
+    X, y = corpora.load("kernel")
+    return Problem(sp.vstack([X] * 10, format="csr"), np.tile(y, 10), 0.1)
+
+
 def digits() -> Problem:
     from sklearn.datasets import load_digits
 
@@ -103,6 +108,7 @@ KINDS: dict[str, Callable[[], Problem]] = {
     "C=1e2": lambda: kernel(200_000, C=1e2),
     "C=1e4": lambda: kernel(200_000, C=1e4),
     "tol=1e-8": lambda: kernel(200_000, tol=1e-8),
+    "ten-kernels": ten_kernels,
     "100-rows": lambda: kernel(100),
     "digits": digits,
 }

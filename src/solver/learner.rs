@@ -13,7 +13,7 @@ use crate::kernels::leader::{Class, Group};
 use crate::kernels::math::{exp_f32, ln_f32};
 use crate::kernels::table::LANES;
 use crate::kernels::{Real, Rows, prefetch, vectorize, with_rows};
-use crate::matrix::Values;
+use crate::matrix::{Values, View};
 use crate::objective::{Outline, Problem};
 use crate::penalty::{Penalty, Strength};
 use crate::predict::{Destination, Link, Model, Order, Output};
@@ -69,10 +69,11 @@ impl<W: Real> Learner<'_, W> {
     }
 
     /// Reads the row `order[0]` into `groups`, and starts loading what later rows will need.
-    fn read(&self, problem: &Problem, penalty: &Penalty, order: &[u32], groups: &mut Vec<Group>) {
+    #[inline(always)]
+    fn read(&self, view: &View, penalty: &Penalty, order: &[u32], groups: &mut Vec<Group>) {
         let width = self.intercepts.len();
         groups.clear();
-        with_rows!(&problem.matrix.view(), rows => vectorize!(_ => {
+        with_rows!(view, rows => {
             order.get(4).inspect(|&&ahead| rows.prefetch(ahead, 24));
             rows.groups(order[0], #[inline(always)] |columns, values| {
                 for column in columns {
@@ -82,7 +83,7 @@ impl<W: Real> Learner<'_, W> {
                 let factors = penalty.factors.as_ref().map_or([1.0; LANES], |factors| columns.map(|column| factors[column] as f32));
                 groups.push(Group { columns, values, factors });
             });
-        }));
+        });
     }
 
     /// Visits `order`, and returns the loss of each row before it was learned.
@@ -96,18 +97,18 @@ impl<W: Real> Learner<'_, W> {
         boosts: Option<&[f32]>,
         order: &[u32],
     ) -> f64 {
-        let width = problem.width();
+        let (view, width) = (problem.matrix.view(), problem.width());
         let mut bias = Group { columns: [0; LANES], values: [0.0; LANES], factors: [1.0; LANES] };
         bias.values[0] = u8::from(problem.intercept).into();
         let (mut groups, mut next, mut pending) = (Vec::new(), Vec::new(), Vec::new());
         // The sigmoid is a softmax whose first class has the score 0.
         let (mut odds, mut loss) = (vec![0.0f32; width.max(2)], 0.0);
         let first = odds.len() - width;
-        self.read(problem, penalty, order, &mut next);
+        self.read(&view, penalty, order, &mut next);
         for (position, &id) in order.iter().enumerate() {
             std::mem::swap(&mut groups, &mut next);
             if position + 1 < order.len() {
-                self.read(problem, penalty, &order[position + 1..], &mut next);
+                self.read(&view, penalty, &order[position + 1..], &mut next);
             }
             let (label, own_weight) = (problem.label(id) as usize, problem.weight(id) as f32);
             let weight = own_weight * boosts.map_or(1.0, |boosts| boosts[id as usize]);
