@@ -13,12 +13,10 @@ use crate::{Error, Result};
 /// Up to this much work in a pass, even hundreds of passes go unnoticed.
 const TINY: f64 = 500.0;
 
-/// Roughly what the likely method keeps for each coefficient.
-pub(super) fn bytes_per_coefficient(penalty: &Penalty, settings: &Settings) -> usize {
-    match settings.solver {
-        Solver::Auto if !penalty.has_free_columns() => 100,
-        _ => 400,
-    }
+/// Whether a wide problem is likely to go to a stochastic method.
+pub(super) fn expects_few_passes(penalty: &Penalty, settings: &Settings) -> bool {
+    matches!(settings.solver, Solver::Auto | Solver::Saga | Solver::Sgd)
+        && !penalty.has_free_columns()
 }
 
 /// Whether a Newton step takes a few milliseconds at most, so that all digits are nearly free.

@@ -124,7 +124,9 @@ fn worthwhile_columns(
     runtime: &Runtime,
 ) -> Result<Option<Vec<u32>>> {
     let matrix = problem.matrix;
-    let bytes_per_column = problem.width() * auto::bytes_per_coefficient(penalty, settings);
+    let many_passes = !auto::expects_few_passes(penalty, settings);
+    // Roughly what the likely method keeps for each column.
+    let bytes_per_column = problem.width() * if many_passes { 400 } else { 100 };
     let pays = |dropped: usize| {
         dropped * bytes_per_column > 4 * matrix.stored() && 4 * dropped > matrix.columns()
     };
@@ -136,5 +138,6 @@ fn worthwhile_columns(
     if used.is_empty() {
         used.push(0);
     }
-    Ok(pays(matrix.columns() - used.len()).then_some(used))
+    // Over many passes, ranking the columns repays the copy by itself.
+    Ok((many_passes || pays(matrix.columns() - used.len())).then_some(used))
 }
