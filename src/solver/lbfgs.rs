@@ -154,8 +154,10 @@ pub(super) fn run(session: &mut Session, mut start: Vec<f64>) -> Result<Outcome>
         })?;
         let left = if model.is_complete() { 0.2 * promised } else { 0.5 * expected };
         nearly_done = MARGIN * left <= session.allowance(iterate.objective);
+        // The curvature has changed once the objective has. In long rows a diagonal says less.
+        let change = if model.is_complete() || task.outline.row_length < 100 { 0.1 } else { 0.4 };
         let outdated = age + 1.0 >= model.cost
-            && (modelled_at - iterate.objective + promised > 0.1 * iterate.objective
+            && (modelled_at - iterate.objective + promised > change * iterate.objective
                 || age >= 15.0 * (1.0 + model.cost));
         let depth = if outdated || nearly_done { Depth::Coupling } else { Depth::Gradient };
         let search = Search {

@@ -138,6 +138,5 @@ fn worthwhile_columns(
     if used.is_empty() {
         used.push(0);
     }
-    // Over many passes, ranking the columns repays the copy by itself.
-    Ok((many_passes || pays(matrix.columns() - used.len())).then_some(used))
+    Ok(pays(matrix.columns() - used.len()).then_some(used))
 }
