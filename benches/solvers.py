@@ -67,6 +67,7 @@ def batches() -> None:
 def one_vs_rest() -> None:
     """Each of scikit-learn's solvers gets the loosest tolerance that solves the problem."""
     (X, y), C = corpora.load("glosses"), 10
+    X.sort_indices()  # liblinear would do it in joblib's read-only copy, and fail
 
     def total(model: Any) -> float:
         if isinstance(model, OneVsRestClassifier):
@@ -99,7 +100,10 @@ def one_vs_rest() -> None:
         if theirs is None:
             print(f"  scikit-learn {solver}: not solved in {patience:.1f} s")
             continue
-        excess, patience = theirs.result / optimum - 1, min(patience, 2 * theirs.seconds)
+        excess, patience = (
+            theirs.result / optimum - 1,
+            min(patience, theirs.seconds) if theirs.result <= optimum * (1 + TARGET) else patience,
+        )
         note = f"excess {excess:.1e}" + (", NOT solved" if excess > TARGET else "")
         show(f"scikit-learn {solver}, tol={tol:.0e}", theirs.seconds, ours.seconds, note)
 

@@ -71,6 +71,26 @@ impl<'a> Matrix<'a> {
         view
     }
 
+    /// Whether both read the very same arrays.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        let address = |matrix: &Self| match matrix.view().values {
+            Values::F32(values) => values.as_ptr().addr(),
+            Values::F64(values) => values.as_ptr().addr(),
+        };
+        let positions = |matrix: &Self| match matrix.view().entries {
+            Entries::Dense => None,
+            Entries::Sparse { starts, columns } => {
+                Some([starts, columns].map(|indices| match indices {
+                    Indices::U32(indices) => indices.as_ptr().addr(),
+                    Indices::U64(indices) => indices.as_ptr().addr(),
+                }))
+            }
+        };
+        let key =
+            |matrix: &Self| (address(matrix), positions(matrix), matrix.rows(), matrix.columns());
+        key(self) == key(other)
+    }
+
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.view.rows

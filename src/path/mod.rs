@@ -1,6 +1,7 @@
 //! Regularisation paths: runs of fits in which each starts from the one before.
 
 mod abreast;
+mod each;
 mod held_out;
 mod point;
 
@@ -10,6 +11,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub use held_out::{HeldOut, Metric};
 pub use point::Point;
+
+pub use each::fit_each;
 
 use crate::Result;
 use crate::kernels::lanes::LANES;

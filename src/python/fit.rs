@@ -175,17 +175,7 @@ fn fit_each<'py>(
     let starts = starts.iter().flatten().map(slice).collect::<PyResult<Vec<_>>>()?;
     with_problems(py, problems.iter().map(Py::get), |problems| {
         let fits = detached(py, settings.n_jobs, |runtime, _| {
-            let share = runtime.shared_among(problems.len());
-            runtime.map(problems.iter().enumerate(), |(index, problem)| {
-                solver::fit(
-                    problem,
-                    &penalty.0,
-                    &settings.settings,
-                    starts.get(index).copied(),
-                    None,
-                    &share,
-                )
-            })
+            crate::path::fit_each(problems, &penalty.0, &settings.settings, &starts, runtime)
         })?;
         fits.into_iter()
             .zip(problems)

@@ -240,10 +240,7 @@ impl Curvature {
             (vector[vector.len() - width..].to_vec(), &self.means, &self.flexibility);
         let mut block_step = None;
         if let Some((indices, quadratic)) = &mut self.block {
-            let slopes: Vec<f64> = indices
-                .iter()
-                .map(|&index| vector[index] - means[index / width] * intercepts[index % width])
-                .collect();
+            let slopes = block_slopes(indices, vector, means, width);
             block_step = Some((inside(indices, quadratic, &slopes)?, indices));
         }
         let mut parts = task.runtime.map_pieces(vector, width, |first, vector| {
@@ -296,22 +293,76 @@ impl Curvature {
         vector: &mut [f64],
         free: impl Fn(usize) -> bool + Sync,
     ) -> Result<()> {
-        let outside = |column: usize, flexibility: &[f64], values: &mut [f64]| {
-            let width = values.len();
-            let mut level = 0.0;
-            if width > 1 && flexibility[0] > 0.0 && task.is_level(column) {
-                level = values.iter().zip(flexibility).map(|(a, b)| a * b).sum::<f64>()
-                    / flexibility.iter().sum::<f64>();
-            }
-            for ((index, value), flexibility) in (column * width..).zip(values).zip(flexibility) {
-                *value = if free(index) { (*value - level) * flexibility } else { 0.0 };
-            }
-            0.0
-        };
         let inside = |indices: &[usize], quadratic: &mut Quadratic, slopes: &[f64]| {
             Ok((quadratic.solve(slopes, |at| free(indices[at]), task.runtime)?, 0.0))
         };
-        self.transform(task, vector, outside, inside).map(drop)
+        self.transform(
+            task,
+            vector,
+            #[inline(always)]
+            |column: usize, flexibility: &[f64], values: &mut [f64]| {
+                let width = values.len();
+                let mut level = 0.0;
+                if width > 1 && flexibility[0] > 0.0 && task.is_level(column) {
+                    level = values.iter().zip(flexibility).map(|(a, b)| a * b).sum::<f64>()
+                        / flexibility.iter().sum::<f64>();
+                }
+                for ((index, value), flexibility) in (column * width..).zip(values).zip(flexibility)
+                {
+                    *value = if free(index) { (*value - level) * flexibility } else { 0.0 };
+                }
+                0.0
+            },
+            inside,
+        )
+        .map(drop)
+    }
+
+    /// `vector` times what [`Self::precondition`] would make of it, without making that.
+    pub fn inverse_square(
+        &mut self,
+        task: Task,
+        vector: &[f64],
+        free: impl Fn(usize) -> bool + Sync,
+    ) -> Result<f64> {
+        let (width, means, flexibility) = (task.outline.width(), &self.means, &self.flexibility);
+        let intercepts = &vector[vector.len() - width..];
+        let parts = task.runtime.map_ranges(means.len(), width, |columns| {
+            let slope = |column: usize, class: usize| {
+                vector[column * width + class] - means[column] * intercepts[class]
+            };
+            if width == 1 {
+                return Ok(columns
+                    .filter(|&column| free(column))
+                    .map(|column| flexibility[column] * slope(column, 0).powi(2))
+                    .sum());
+            }
+            let of_column = |column: usize| {
+                let (mut squares, mut sum, mut total) = (0.0, 0.0, 0.0);
+                for class in (0..width).filter(|class| free(column * width + class)) {
+                    let (slope, flexibility) =
+                        (slope(column, class), flexibility[column * width + class]);
+                    (squares, sum, total) = (
+                        squares + flexibility * slope * slope,
+                        sum + flexibility * slope,
+                        total + flexibility,
+                    );
+                }
+                if total > 0.0 && task.is_level(column) {
+                    (squares - sum * (sum / total)).max(0.0)
+                } else {
+                    squares
+                }
+            };
+            Ok(columns.map(of_column).sum::<f64>())
+        })?;
+        let mut square: f64 = parts.iter().sum();
+        if let Some((indices, quadratic)) = &mut self.block {
+            let slopes = block_slopes(indices, vector, means, width);
+            let step = quadratic.solve(&slopes, |at| free(indices[at]), task.runtime)?;
+            square += slopes.iter().zip(step).map(|(slope, step)| slope * step).sum::<f64>();
+        }
+        Ok(square)
     }
 
     /// The step to the model's minimum, L1 penalty included, and what the model gains by it.
@@ -353,4 +404,13 @@ impl Curvature {
 fn least_curvature(iterate: &Iterate, index: usize) -> f64 {
     let slope = iterate.gradient[index];
     (slope * slope / (200.0 * iterate.objective)).clamp(1e-280, 1e280)
+}
+
+/// The entries of `vector` at `indices`, for columns less their means.
+fn block_slopes(indices: &[usize], vector: &[f64], means: &[f64], width: usize) -> Vec<f64> {
+    let intercepts = &vector[vector.len() - width..];
+    indices
+        .iter()
+        .map(|&index| vector[index] - means[index / width] * intercepts[index % width])
+        .collect()
 }

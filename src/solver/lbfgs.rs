@@ -102,9 +102,7 @@ impl Memory {
         })?;
         if product > 0.0 && product.is_finite() {
             if !model.is_complete() {
-                let mut scaled = alloc::copy(&change, "the solver's vectors")?;
-                model.precondition(task, &mut scaled, moved)?;
-                self.scale = product / task.dot(&change, &scaled)?;
+                self.scale = product / model.inverse_square(task, &change, moved)?;
             }
             if self.pairs.len() == self.capacity {
                 self.pairs.pop_front();

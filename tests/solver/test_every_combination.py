@@ -86,3 +86,18 @@ def test_any_thread_count_is_right_and_repeatable(cases, solver, classes):
         assert case.objective(model) <= minimum * (1 + 1e-4)
         assert model.report_.passes <= 2 * alone.passes + 2
         np.testing.assert_array_equal(model.coef_, case.fit(solver=solver, n_jobs=threads).coef_)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_many_labels_in_one_pass_match_their_own_fits(cases, fit_intercept):
+    case = make(cases, 3000, 2500, 20, 0, extras=False)
+    case.weight = np.random.default_rng(0).integers(4, size=3000).astype(float)
+    model = case.fit(multi_class="ovr", fit_intercept=fit_intercept, n_jobs=2)
+    for label, report in enumerate(model.report_.per_class):
+        alone = cases.Case(case.X, (case.y == label).astype(int), case.C, weight=case.weight)
+        tight = alone.fit(solver="newton-cg", tol=1e-9, fit_intercept=fit_intercept)
+        lowest = alone.objective(tight)
+        tight.coef_, tight.intercept_ = model.coef_[[label]], model.intercept_[[label]]
+        assert alone.objective(tight) <= lowest * (1 + 1e-4)
+        assert alone.worst_coefficient(tight) <= 0.25 or not fit_intercept
+        assert report.objective == pytest.approx(case.C * alone.objective(tight), rel=1e-6)
