@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from sklearn.metrics import log_loss
-
 from fastlogit import LogisticRegression
+from sklearn.metrics import log_loss
 
 
 @pytest.mark.parametrize("batch", [500, 5000], ids=["every row", "sampled"])
