@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlogit import _fastlogit
-from fastlogit._inputs import name_column, read_offsets
+from fastlogit._inputs import name_column, read_offsets, unequal_lengths
 from fastlogit._labels import Ids, Labels, read_labels
 from fastlogit._predictor import score_count
 from fastlogit._weights import (
@@ -161,9 +161,7 @@ class TrainingData:
             )
         labels = read_labels(y)
         if labels.rows != rows:
-            raise ValueError(
-                f"X and y have inconsistent numbers of samples: {rows} and {labels.rows}"
-            )
+            raise unequal_lengths("y", rows, labels.rows)
         if classes is not None:
             labels = labels.among(classes)
         weights = read_sample_weight(sample_weight, rows)
@@ -176,8 +174,8 @@ class TrainingData:
             raise
         if len(labels.classes) < 2:
             raise ValueError(
-                "Fitting needs samples of at least 2 classes, but the data contains only one "
-                f"class: {labels.classes.tolist()[0]!r}"
+                "This solver needs samples of at least 2 classes in the data, but the data "
+                f"contains only one class: {labels.classes.tolist()[0]!r}"
             )
         schema = Schema(labels.classes, link, columns, names, parts[2].dtype, offsets is not None)
         return cls(schema, parts, matrix, labels, weights, offsets)

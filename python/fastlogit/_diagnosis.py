@@ -37,7 +37,7 @@ def warn_if_short(
             )
         elif reason == "max_iter" and max_iter is not None:
             warn(
-                f"{subject} did not converge: it reached max_iter={max_iter} with {shortfall}. "
+                f"{subject} failed to converge: it reached max_iter={max_iter} with {shortfall}. "
                 "Raise max_iter, or leave it at None to go on until the fit converges.",
                 ConvergenceWarning,
             )
@@ -46,7 +46,7 @@ def warn_if_short(
             if report.solver == "sgd":
                 cure = "SGD gains digits slowly: use solver='auto', or raise tol."
             warn(
-                f"{subject} did not converge: {report.solver} stalled with {shortfall}. {cure}",
+                f"{subject} failed to converge: {report.solver} stalled with {shortfall}. {cure}",
                 ConvergenceWarning,
             )
 

@@ -106,7 +106,16 @@ def read_floats(values: Any, name: str) -> NDArray[np.float64]:
 def not_finite(name: str, value: Any, position: Iterable[Any]) -> ValueError:
     place = ", ".join(f"{axis} {at}" for axis, at in zip(("row", "column"), position, strict=False))
     fault = "NaN" if np.isnan(value) else "infinity"
-    return ValueError(f"{name} contains {fault} at {place}" if place else f"{name} is {fault}")
+    return ValueError(
+        f"Input {name} contains {fault} at {place}" if place else f"{name} is {fault}"
+    )
+
+
+def unequal_lengths(name: str, rows: int, count: int) -> ValueError:
+    return ValueError(
+        "Found input variables with inconsistent numbers of samples: "
+        f"X has {rows}, and {name} has {count}"
+    )
 
 
 def read_offsets(offset: Any, rows: int, width: int) -> NDArray[np.float64] | None:
@@ -127,10 +136,10 @@ def is_n_jobs(value: Any) -> bool:
 
 
 def name_column(error: ValueError, names: NDArray[Any] | None) -> None:
-    """Adds the column's name to an error from the core, which knows only its position."""
-    found = re.search(r"at row \d+, column (\d+)$", str(error))
-    if found and names is not None:
-        error.args = (f"{error} ({names[int(found[1])]!r})",)
+    """Gives the core's error for a bad value scikit-learn's opening, and the column's name."""
+    if found := re.fullmatch(r"X .* at row \d+, column (\d+)", str(error)):
+        name = "" if names is None else f" ({names[int(found[1])]!r})"
+        error.args = (f"Input {error}{name}",)
 
 
 def check_names(names: NDArray[Any], fitted: NDArray[Any]) -> None:
@@ -155,8 +164,8 @@ def check_names(names: NDArray[Any], fitted: NDArray[Any]) -> None:
 
 def _not_a_matrix(shape: tuple[int, ...]) -> ValueError:
     return ValueError(
-        f"X must have 2 dimensions, but has shape {shape}. Reshape your data with "
-        "X.reshape(-1, 1) if it is one feature, or X.reshape(1, -1) if it is one row."
+        f"Expected 2D array, got {len(shape)}D array instead: X has shape {shape}. Reshape your "
+        "data with X.reshape(-1, 1) if it is one feature, or X.reshape(1, -1) if it is one row."
     )
 
 

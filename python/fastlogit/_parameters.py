@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from sklearn.utils._param_validation import InvalidParameterError
 
 from fastlogit._data import Schema
 from fastlogit._inputs import is_instance, is_n_jobs, read_floats
@@ -69,7 +70,7 @@ def check_parameters(estimator: Any, rules: Mapping[str, Rule]) -> None:
     for name, (accepts, wanted) in rules.items():
         value = getattr(estimator, name)
         if not accepts(value):
-            raise ValueError(
+            raise InvalidParameterError(
                 f"The {name!r} parameter of {type(estimator).__name__} must be {wanted}. "
                 f"Got {value!r} instead."
             )

@@ -289,11 +289,11 @@ def test_bad_input_is_named_and_leaves_the_fit_and_the_cluster_as_they_were(
     narrow = da.from_delayed(dask.delayed(np.ones)((1, 3)), (1, 12), float)
     words = da.from_delayed(dask.delayed(np.array)(["a"]), (1,), int)
     for arguments, message in [
-        ((split(holed, 200, 400), y), "block 2 of X: X contains NaN at row 3, column 5"),
+        ((split(holed, 200, 400), y), "block 2 of X: Input X contains NaN at row 3, column 5"),
         ((da.from_delayed(dask.delayed(wrong_index), (1, 12), float), [0]), "block 0 of X.*12"),
         ((da.concatenate([blocks[:599], narrow]), y), "same columns, but one has 12 and another 3"),
-        ((blocks, split(y[1:], 9)), "X and y have inconsistent numbers of samples: 600 and 599"),
-        ((blocks, y, np.ones(601)), "X and sample_weight have inconsistent"),
+        ((blocks, split(y[1:], 9)), "inconsistent numbers of samples: X has 600, and y has 599"),
+        ((blocks, y, np.ones(601)), "X has 600, and sample_weight has 601"),
         ((blocks, y, np.arange(600.0)[::-1] - 1), "block 2.*must not be negative"),
         ((blocks, y, y), "class 0 has a total weight of zero"),
         ((blocks, None), "requires y"),
@@ -302,7 +302,7 @@ def test_bad_input_is_named_and_leaves_the_fit_and_the_cluster_as_they_were(
         ((blocks, y * 0), "only one class"),
         ((blocks, np.column_stack([y, y])), "one label for each row"),
         ((split(X[:0]), y[:0]), "X is empty"),
-        ((split(y, 9), y), "2 dimensions"),
+        ((split(y, 9), y), "Expected 2D array"),
         ((dask.delayed(X), y), "Expected a Dask data frame"),
     ]:
         with pytest.raises(ValueError, match=message):

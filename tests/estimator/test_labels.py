@@ -84,7 +84,7 @@ def test_a_class_with_one_row_among_many_is_found(names):
         ([0, 1, 0.5, 1], "continuous.* 0.5"),
         (np.array([0, "a", 1, 1], object), "cannot be sorted"),
         (["a"] * 4, "only one class: 'a'"),
-        ([0, 1, 0], "inconsistent numbers of samples: 4 and 3"),
+        ([0, 1, 0], "inconsistent numbers of samples: X has 4, and y has 3"),
         ([[0, 1], [1, 0], [2, 0], [0, 0]], "multilabel indicator .* 2 at row 2, column 0"),
         (sp.csr_array([[0, 1], [1, 0], [0, np.nan], [0, 0]]), "NaN at row 2, column 1"),
         (np.zeros((4, 2, 2)), "1d array"),

@@ -7,6 +7,7 @@ from fastlogit import LogisticRegression
 from numpy.testing import assert_allclose
 from sklearn import linear_model
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
@@ -63,3 +64,30 @@ def test_weights_and_offsets_are_routed(make_data):
         routed = cross_validate(estimator, X, y, cv=[(train, test)], params=metadata)["test_score"]
     estimator.fit(X[train], y[train], **{k: v[train] for k, v in metadata.items()})
     assert routed == estimator.score(X[test], y[test], **{k: v[test] for k, v in metadata.items()})
+
+
+@pytest.mark.parametrize("kind", [LogisticRegression, linear_model.LogisticRegression])
+@pytest.mark.parametrize(
+    ("X", "y", "opening"),
+    [
+        ([[0], [np.nan]], [0, 1], "Input X contains NaN"),
+        ([[0], [np.inf]], [0, 1], "Input X contains infinity"),
+        ([[0], [1]], [0, np.nan], "Input y contains NaN"),
+        ([[0], [1]], [0, 1, 1], "Found input variables with inconsistent numbers of samples"),
+        ([0, 1], [0, 1], "Expected 2D array, got 1D array instead"),
+        ([[0], [1]], [1, 1], "This solver needs samples of at least 2 classes in the data"),
+        ([[0], [1]], [0.5, 1], "Unknown label type: "),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_common_errors_open_as_scikit_learns_do(kind, X, y, opening):
+    with pytest.raises(ValueError, match=f"^{opening}"):
+        kind().fit(X, y)
+
+
+@pytest.mark.parametrize("kind", [LogisticRegression, linear_model.LogisticRegression])
+def test_one_handler_serves_both_libraries(make_data, kind):
+    with pytest.raises(TypeError, match="'C' parameter"):
+        kind(C=-1).fit(*make_data())
+    with pytest.warns(ConvergenceWarning, match="failed to converge"):
+        kind(solver="lbfgs", max_iter=1).fit(*make_data())

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse
 from dask.task_spec import DataNode, List, Task, TaskRef
 
-from fastlogit._inputs import as_array, is_sparse
+from fastlogit._inputs import as_array, is_sparse, unequal_lengths
 
 # A node of a summing tree fetches this many results. More would mean fewer tasks, but a slower one.
 _FAN_IN = 8
@@ -69,10 +69,7 @@ class Graph:
     ) -> list[List]:
         """For each block of the `wanted` lengths, its rows of `pieces`, which have `lengths`."""
         if sum(lengths) != sum(wanted):
-            raise ValueError(
-                f"X and {name} have inconsistent numbers of samples: {sum(wanted)} and "
-                f"{sum(lengths)}"
-            )
+            raise unequal_lengths(name, sum(wanted), sum(lengths))
         starts, blocks, row = [0, *accumulate(lengths)], [], 0
         for end in accumulate(wanted):
             slices = []
