@@ -82,7 +82,9 @@ class BaseLogistic(Predictor, ClassifierMixin, BaseEstimator):
         """The accuracy of `predict`."""
         from sklearn.metrics import accuracy_score
 
-        truth, predicted = comparable(y, self.predict(X, offset))
+        # A subclass that was written for scikit-learn may have a `predict` that takes X alone.
+        predicted = self.predict(X) if offset is None else self.predict(X, offset)
+        truth, predicted = comparable(y, predicted)
         return float(accuracy_score(truth, predicted, sample_weight=sample_weight))
 
     def summary(
@@ -158,7 +160,13 @@ class BaseLogistic(Predictor, ClassifierMixin, BaseEstimator):
 
     @property
     def _link(self) -> str:
-        return self._fitted_link or self.multi_class
+        return self._fitted_link or self._multi_class
+
+    @property
+    def _multi_class(self) -> str:
+        if self.multi_class in ("auto", "deprecated"):  # As in scikit-learn before 1.8.
+            return "ovr" if self.solver == "liblinear" else "multinomial"
+        return self.multi_class
 
     def _as_model(self, copy: bool) -> Model:
         return Model(
@@ -195,7 +203,7 @@ class BaseLogistic(Predictor, ClassifierMixin, BaseEstimator):
             y,
             sample_weight,
             offset,
-            multi_class=self.multi_class,
+            multi_class=self._multi_class,
             n_jobs=self.n_jobs,
         )
         data.check_weights(self.class_weight)

@@ -65,7 +65,8 @@ class LogisticRegression(CallbackSupport, BaseLogistic):
     n_jobs : int, optional
         The threads to use. None and -1 mean all allowed cores, -2 all but one.
     multi_class : {"multinomial", "ovr"}, default="multinomial"
-        For three classes or more: one softmax, or each class against the rest.
+        For three classes or more: one softmax, or each class against the rest. The "auto" of
+        older scikit-learn releases means the latter with "liblinear", and else the former.
     penalty_factor : array of shape (n_features,) or dict, optional
         Scales each coefficient's penalty; 0 frees it. A dict goes by feature name or position,
         and leaves the others at 1.

@@ -62,7 +62,7 @@ SHARED_RULES: dict[str, Rule] = {
     "max_iter": (lambda v: v is None or is_count(v), "an integer of at least 0, or None"),
     "verbose": (lambda v: is_count(v) or isinstance(v, np.bool_), "an integer of at least 0"),
     "n_jobs": (is_n_jobs, "a nonzero integer or None"),
-    "multi_class": one_of("multinomial", "ovr"),
+    "multi_class": one_of("multinomial", "ovr", "auto", "deprecated"),
 }
 
 

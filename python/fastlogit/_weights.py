@@ -38,6 +38,9 @@ def balancing_factors(totals: Floats) -> Floats:
 def listed_factors(class_weight: Mapping[Any, float], classes: NDArray[Any]) -> Floats:
     """A `class_weight` dictionary in the order of `classes`."""
     labels = classes.tolist()
+    # For the label "1", recent releases of scikit-learn want the key 1.
+    digits = {str(key): key for key in class_weight if isinstance(key, int | np.integer)}
+    labels = [label if label in class_weight else digits.get(label, label) for label in labels]
     unlisted = [label for label in labels if label not in class_weight]
     # A key too many is normal in a fold that lacks a class. With a class left over, it is a typo.
     if unlisted and len(labels) - len(unlisted) != len(class_weight):

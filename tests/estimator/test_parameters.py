@@ -50,11 +50,17 @@ def test_the_report_gives_the_documented_objective(make_data, classes, C, l1_rat
         ({"penalty": None}, {"C": np.inf}),
         ({"l1_ratio": None, "dual": True}, {}),
         ({"solver": "sag"}, {"solver": "saga"}),
+        ({"multi_class": "auto"}, {}),
+        ({"multi_class": "deprecated"}, {}),
+        (
+            {"solver": "liblinear", "multi_class": "auto"},
+            {"solver": "liblinear", "multi_class": "ovr"},
+        ),
         ({"solver": "saga", "random_state": None}, {"solver": "saga", "random_state": np.int64(0)}),
     ],
 )
 def test_older_spellings_give_the_same_fit(make_data, older, newer):
-    X, y = make_data()
+    X, y = make_data(3)
     assert_array_equal(*(LogisticRegression(**each).fit(X, y).coef_ for each in (older, newer)))
 
 

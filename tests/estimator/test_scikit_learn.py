@@ -91,3 +91,14 @@ def test_one_handler_serves_both_libraries(make_data, kind):
         kind(C=-1).fit(*make_data())
     with pytest.warns(ConvergenceWarning, match="failed to converge"):
         kind(solver="lbfgs", max_iter=1).fit(*make_data())
+
+
+def test_a_subclass_is_scored_by_its_own_predict(make_data):
+    class Cautious(LogisticRegression):
+        def predict(self, X):
+            return self.predict_proba(X)[:, 1] > 0.9
+
+    X, y = make_data()
+    assert Cautious().fit(X, y).score(X, y) == (
+        LogisticRegression(threshold=0.9).fit(X, y).score(X, y)
+    )

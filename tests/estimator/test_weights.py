@@ -36,6 +36,14 @@ def test_class_weights_mean_what_they_do_in_scikit_learn(make_data, options, ato
     assert_allclose(fitted.predict_proba(X), peer.fit(X, y).predict_proba(X), atol=atol)
 
 
+def test_labels_that_are_digits_take_their_weights_by_string_or_by_number(make_data):
+    X, y = make_data()
+    expected = LogisticRegression(class_weight={1: 3}).fit(X, y).coef_
+    for key in ("1", 1):
+        fitted = LogisticRegression(class_weight={key: 3}).fit(X, y.astype(str))
+        assert_array_equal(fitted.coef_, expected)
+
+
 def test_fitting_twice_gives_the_same_bits_and_changes_no_input(make_data, solver):
     X, y = make_data()
     inputs = X, y.astype(np.uint32), np.linspace(0.5, 2, len(y)), np.linspace(-1, 1, len(y))

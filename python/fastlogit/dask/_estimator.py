@@ -60,8 +60,9 @@ class LogisticRegression(_logistic.LogisticRegression):
                 "'lbfgs' or one of the Newton solvers."
             )
         seed = self.random_state if is_count(self.random_state) else 0
+        threads = self.n_jobs or 1
         with Cluster() as cluster:
-            data = read_on(cluster, X, y, sample_weight, offset, self.multi_class, self.n_jobs or 1)
+            data = read_on(cluster, X, y, sample_weight, offset, self._multi_class, threads)
             data.check_weights(self.class_weight)
             self._check_schema(data.schema)
             solver = ClusterSolver(
