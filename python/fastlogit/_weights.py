@@ -3,6 +3,7 @@ on per-class totals, so that they serve data in any number of pieces."""
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Mapping
 from typing import Any
 
@@ -54,14 +55,21 @@ def listed_factors(class_weight: Mapping[Any, float], classes: NDArray[Any]) -> 
 
 
 def check_totals(totals: Floats, classes: NDArray[Any]) -> None:
-    """Refuses classes that have no weight, whose intercepts would be minus infinity."""
+    """Refuses classes that were given no weight, whose intercepts would be minus infinity."""
     if not totals.any():
         raise ValueError("The weights are zero for every row; at least two classes need weight")
-    if not totals.all():
+    if not totals.all() and not _within_bagging():
         raise ValueError(
             f"The class {classes.tolist()[totals.argmin()]!r} has a total weight of zero. Give it "
             "weight through sample_weight and class_weight, or drop its rows."
         )
+
+
+def _within_bagging() -> bool:
+    """`BaggingClassifier` passes a sample as weights, and nothing but the stack tells them from
+    the user's. A sample may miss a rare class, which the core then drives to no probability."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    return any(frame.f_globals.get("__name__") == "sklearn.ensemble._bagging" for frame in frames)
 
 
 def read_base_rates(rates: Any, classes: NDArray[Any], multilabel: bool) -> Floats | None:

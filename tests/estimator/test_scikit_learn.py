@@ -7,6 +7,7 @@ from fastlogit import LogisticRegression
 from numpy.testing import assert_allclose
 from sklearn import linear_model
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier, StackingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.model_selection import GridSearchCV, cross_validate
@@ -39,6 +40,8 @@ def test_every_parameter_of_scikit_learn_is_taken():
             "predict_proba",
         ),
         (CalibratedClassifierCV, "predict_proba"),
+        (lambda base: AdaBoostClassifier(base, n_estimators=3), "decision_function"),
+        (lambda base: StackingClassifier([("first", base)], base), "predict_proba"),
         (OneVsRestClassifier, "predict_proba"),
         (OneVsOneClassifier, "decision_function"),
         (SelectFromModel, "transform"),
@@ -52,6 +55,26 @@ def test_meta_estimators_give_what_they_give_with_scikit_learns(make_data, wrap,
         getattr(wrap(base).fit(X, y), method)(X) for base in (LogisticRegression(), peer)
     )
     assert_allclose(ours, theirs, atol=1e-5)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_bagging_may_draw_samples_that_miss_a_class(make_data, classes, class_weight):
+    X, y = make_data()
+    y = y if classes == 3 else 0 * y
+    y[0] = classes - 1
+    base = LogisticRegression(class_weight=class_weight)
+    bag = BaggingClassifier(base, n_estimators=6, random_state=0).fit(X, y)
+    members = zip(bag.estimators_, bag.estimators_samples_, strict=True)
+    missed = [(member, rows) for member, rows in members if 0 not in rows]
+    assert missed
+    for member, rows in missed:
+        assert member.predict_proba(X)[:, -1].max() < 1e-4
+        if classes == 3 and class_weight is None:
+            # Two scores share what one would carry, which halves the penalty.
+            others = LogisticRegression(C=2).fit(X[rows], y[rows])
+            assert_allclose(member.predict_proba(X)[:, :2], others.predict_proba(X), atol=1e-4)
+    assert np.isfinite(bag.predict_log_proba(X)).all()
 
 
 def test_weights_and_offsets_are_routed(make_data):
