@@ -6,7 +6,9 @@ estimator, in one step (`_adopt`). So a fit that fails or is interrupted leaves 
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -32,6 +34,7 @@ from fastlogit._parameters import (
     read_penalty_factor,
 )
 from fastlogit._predictor import Predictor, read_threshold
+from fastlogit._progress import CallbackSupport, Display, Monitor, with_callbacks
 from fastlogit._report import Report
 from fastlogit._solve import Curvature, Solution, Solver
 from fastlogit._warn import warn
@@ -41,7 +44,7 @@ if TYPE_CHECKING:
     from fastlogit._summary import Summary
 
 
-class BaseLogistic(Predictor, ClassifierMixin, BaseEstimator):
+class BaseLogistic(CallbackSupport, Predictor, ClassifierMixin, BaseEstimator, ABC):
     """A subclass has the parameters annotated here, `threshold` and `n_jobs`, and a `fit`."""
 
     _rules: ClassVar[dict[str, Rule]] = SHARED_RULES
@@ -217,9 +220,9 @@ class BaseLogistic(Predictor, ClassifierMixin, BaseEstimator):
             read_threshold(self.threshold, len(schema.classes), multilabel)
         read_base_rates(self.restore_priors, schema.classes, multilabel)
 
+    @abstractmethod
     def _own_solver(self, schema: Schema) -> Solver:
         """The solver with this estimator's own penalty."""
-        raise NotImplementedError
 
     def _solver(self, schema: Schema, C: float, l1_ratio: float) -> Solver:
         l1, l2 = l1_ratio / C, (1 - l1_ratio) / C
@@ -243,6 +246,23 @@ class BaseLogistic(Predictor, ClassifierMixin, BaseEstimator):
             self.n_jobs,
             self._restores_priors,
         )
+
+    @with_callbacks
+    def _solve_monitored(
+        self, data: TrainingData, solver: Solver, start: Floats | None, given: tuple[Any, ...]
+    ) -> Solution:
+        """Solves for `verbose` and callbacks, which are told the `given` X, y and weights."""
+        schema = data.schema
+        unit, total = ("class", schema.width) if schema.is_split else ("iteration", self.max_iter)
+        display = Display(type(self).__name__, unit, total) if self.verbose else None
+        try:
+            monitor = Monitor(self, display, partial(self._model_attributes, schema), *given)
+            solution = solver.solve(data, start, monitor=monitor)
+            monitor.finish(solution.table, solution.totals, solution.report)
+        finally:
+            if display is not None:
+                display.close()
+        return solution
 
     @property
     def _restores_priors(self) -> bool:

@@ -13,7 +13,9 @@ from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping
 
 from fastlogit._base import BaseLogistic
 from fastlogit._data import Schema
+from fastlogit._logistic import LogisticRegression
 from fastlogit._parameters import BOOLEAN, SHARED_RULES, Rule, apply_penalty_name, one_of
+from fastlogit._progress import has_callbacks
 from fastlogit._scoring import Candidate, knowing_classes, label_log_loss
 from fastlogit._search import Judge, Search, StoredPaths, best_place, mean_and_error
 from fastlogit._solve import Solver
@@ -32,6 +34,8 @@ def _is_unset(value: Any) -> bool:
 _BOOLEAN_OR_AUTO: Rule = (lambda v: BOOLEAN[0](v) or _is_unset(v), "True, False or 'auto'")
 
 
+# For `isinstance`, as in scikit-learn. A real subclass would inherit a `partial_fit` without a C.
+@LogisticRegression.register
 class LogisticRegressionCV(BaseLogistic):
     """`LogisticRegression` that chooses `C` and `l1_ratio` by cross-validation.
 
@@ -182,7 +186,11 @@ class LogisticRegressionCV(BaseLogistic):
         results["_has_intercepts"] = bool(self.fit_intercept)
         if self.refit:
             C, l1_ratio = float(Cs[step]), ratios[ratio]
-            solution = self._solver(schema, C, l1_ratio).solve(data)
+            solver = self._solver(schema, C, l1_ratio)
+            if has_callbacks(self):
+                solution = self._solve_monitored(data, solver, None, (X, y, sample_weight))
+            else:
+                solution = solver.solve(data)
             self._adopt(
                 schema, solution, **results, **self._laid_out(schema, search, given, C, l1_ratio)
             )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from functools import partial
 from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
@@ -19,13 +18,12 @@ from fastlogit._parameters import (
     check_parameters,
     is_real,
 )
-from fastlogit._progress import CallbackSupport, Display, Monitor, has_callbacks, with_callbacks
-from fastlogit._solve import Solution, Solver
+from fastlogit._progress import has_callbacks
+from fastlogit._solve import Solver
 from fastlogit._warm_start import starting_table
-from fastlogit._weights import Floats
 
 
-class LogisticRegression(CallbackSupport, BaseLogistic):
+class LogisticRegression(BaseLogistic):
     """Logistic regression, fitted to the minimum of
 
         C * sum_i s_i * logloss(y_i, x_i.w + b + offset_i)
@@ -166,9 +164,7 @@ class LogisticRegression(CallbackSupport, BaseLogistic):
         warm = self.warm_start and self.__sklearn_is_fitted__()
         start = starting_table(self, data.schema) if warm else None
         if self.verbose or has_callbacks(self):
-            metadata = None if sample_weight is None else {"sample_weight": sample_weight}
-            inputs = {"X": X, "y": y, "metadata": metadata}
-            solution = self._solve_monitored(data, solver, start, inputs)
+            solution = self._solve_monitored(data, solver, start, (X, y, sample_weight))
         else:
             solution = solver.solve(data, start)
         self._adopt(data.schema, solution)
@@ -194,19 +190,3 @@ class LogisticRegression(CallbackSupport, BaseLogistic):
 
     def _own_solver(self, schema: Schema) -> Solver:
         return self._solver(schema, *apply_penalty_name(self.penalty, self.C, self.l1_ratio))
-
-    @with_callbacks
-    def _solve_monitored(
-        self, data: TrainingData, solver: Solver, start: Floats | None, inputs: dict[str, Any]
-    ) -> Solution:
-        schema = data.schema
-        unit, total = ("class", schema.width) if schema.is_split else ("iteration", self.max_iter)
-        display = Display(type(self).__name__, unit, total) if self.verbose else None
-        try:
-            monitor = Monitor(self, display, partial(self._model_attributes, schema), inputs)
-            solution = solver.solve(data, start, monitor=monitor)
-            monitor.finish(solution.table, solution.totals, solution.report)
-        finally:
-            if display is not None:
-                display.close()
-        return solution

@@ -62,8 +62,7 @@ class Display:
 class Monitor:
     """Follows one fit, for `verbose` and for callbacks.
 
-    `attributes` gives the fitted attributes of a table of coefficients, and `inputs` has the `X`,
-    `y` and `metadata` that callbacks are told about.
+    `attributes` gives the fitted attributes of a table of coefficients.
     """
 
     def __init__(
@@ -71,10 +70,13 @@ class Monitor:
         estimator: Any,
         display: Display | None,
         attributes: Callable[..., dict[str, Any]],
-        inputs: dict[str, Any],
+        X: Any,
+        y: Any,
+        sample_weight: Any,
     ) -> None:
         self._display, self._attributes = display, attributes
-        self._arguments = {"estimator": estimator, **inputs}
+        metadata = None if sample_weight is None else {"sample_weight": sample_weight}
+        self._arguments = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
         self._context = None
         self._state: Callable[[], dict[str, Any]] | None = None
         if has_callbacks(estimator):

@@ -3,7 +3,7 @@ import re
 import sys
 
 import pytest
-from fastlogit import LogisticRegression
+from fastlogit import LogisticRegression, LogisticRegressionCV
 from numpy.testing import assert_array_equal
 from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
@@ -67,6 +67,16 @@ def test_callbacks_see_each_iterate_and_can_stop_the_fit(make_data, solver):
     assert recorder.losses[-1] == log_loss(y, estimator.predict_proba(X))
     assert recorder.losses[0] == log_loss(y, recorder.begun_with.predict_proba(X))
     assert estimator.report_.stop_reason == "callback"
+
+
+@needs_callbacks
+def test_callbacks_follow_the_refit_of_a_cross_validation(make_data):
+    X, y = make_data()
+    recorder = Recorder()
+    estimator = LogisticRegressionCV(Cs=2, cv=2).set_callbacks(recorder).fit(X, y)
+    assert recorder.events[:3] == ["setup", "begin fit", "begin iteration"]
+    assert recorder.events[-2:] == ["end fit", "teardown"]
+    assert recorder.losses[-1] == log_loss(y, estimator.predict_proba(X))
 
 
 @needs_callbacks

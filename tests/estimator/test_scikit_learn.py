@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import sklearn
-from fastlogit import LogisticRegression
+from fastlogit import LogisticRegression, LogisticRegressionCV
 from numpy.testing import assert_allclose
 from sklearn import linear_model
 from sklearn.calibration import CalibratedClassifierCV
@@ -29,6 +29,11 @@ def test_feature_name_checks():
 def test_every_parameter_of_scikit_learn_is_taken():
     theirs = linear_model.LogisticRegression().get_params()
     assert theirs.keys() <= LogisticRegression().get_params().keys()
+
+
+def test_the_cross_validated_estimator_counts_as_a_logistic_regression():
+    assert isinstance(LogisticRegressionCV(), LogisticRegression)
+    assert not hasattr(LogisticRegressionCV(), "partial_fit")
 
 
 @pytest.mark.parametrize(
