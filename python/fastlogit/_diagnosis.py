@@ -14,7 +14,7 @@ from fastlogit.exceptions import SeparationWarning
 
 
 def warn_if_short(
-    report: Report, schema: Schema, tol: float, max_iter: int | None, fit: str = "The fit"
+    report: Report, schema: Schema, tol: float, max_iter: int | None, where: str = ""
 ) -> None:
     """One warning for each reason for which the report's problems did not converge."""
     if report.converged:
@@ -23,13 +23,15 @@ def warn_if_short(
     for reason in dict.fromkeys(each.stop_reason for each in reports if not each.converged):
         places = [k for k, each in enumerate(reports) if each.stop_reason == reason]
         labels = listed(schema.classes[places].tolist())
-        subject = f"{fit} for {labels} against the rest" if report.per_class else fit
+        which = f"{where} for {labels} against the rest" if report.per_class else where
+        # Warning filters written for scikit-learn look for "lbfgs failed to converge".
+        failed = f"{report.solver or 'The fit'} failed to converge{which}"
         gap = max(reports[k].gap for k in places)
         shortfall = f"a relative gap of {gap:.1e} (tol={tol:g})"
         if gap <= tol:
             shortfall = f"some coefficients not yet within tol={tol:g}"
         if reason == "separation":
-            warn(_separation(subject, report.separating, schema), SeparationWarning)
+            warn(_separation(f"The fit{which}", report.separating, schema), SeparationWarning)
         elif reason == "constant":
             warn(
                 f"The labels {labels} are the same in every row that has weight, so they get a "
@@ -37,7 +39,7 @@ def warn_if_short(
             )
         elif reason == "max_iter" and max_iter is not None:
             warn(
-                f"{subject} failed to converge: it reached max_iter={max_iter} with {shortfall}. "
+                f"{failed}: it reached max_iter={max_iter} with {shortfall}. "
                 "Raise max_iter, or leave it at None to go on until the fit converges.",
                 ConvergenceWarning,
             )
@@ -45,10 +47,7 @@ def warn_if_short(
             cure = "Rounding may not allow this precision: raise tol, lower C or rescale X."
             if report.solver == "sgd":
                 cure = "SGD gains digits slowly: use solver='auto', or raise tol."
-            warn(
-                f"{subject} failed to converge: {report.solver} stalled with {shortfall}. {cure}",
-                ConvergenceWarning,
-            )
+            warn(f"{failed}: it stalled with {shortfall}. {cure}", ConvergenceWarning)
 
 
 def _separation(subject: str, columns: Sequence[int], schema: Schema) -> str:

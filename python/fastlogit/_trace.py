@@ -213,11 +213,11 @@ class Grid:
         for reason in dict.fromkeys(report.stop_reason for report, _ in self._short):
             alike = [each for each in self._short if each[0].stop_reason == reason]
             report, step = max(alike, key=lambda each: each[0].gap)
-            subject = f"The fit at C={self._Cs[step]:.4g}"
+            where = f" at C={self._Cs[step]:.4g}"
             if len(alike) > 1:
-                subject += f" (like {len(alike) - 1} more of the {self._fits} along the grid)"
+                where += f" (like {len(alike) - 1} more of the {self._fits} fits along the grid)"
             estimator = self._estimator
-            warn_if_short(report, self._data.schema, estimator.tol, estimator.max_iter, subject)
+            warn_if_short(report, self._data.schema, estimator.tol, estimator.max_iter, where)
 
     @staticmethod
     def _courses(fold: Fold, solvers: Sequence[Solver]) -> list[_Course | None]:

@@ -117,7 +117,7 @@ def test_common_errors_open_as_scikit_learns_do(kind, X, y, opening):
 def test_one_handler_serves_both_libraries(make_data, kind):
     with pytest.raises(TypeError, match="'C' parameter"):
         kind(C=-1).fit(*make_data())
-    with pytest.warns(ConvergenceWarning, match="failed to converge"):
+    with pytest.warns(ConvergenceWarning, match="^lbfgs failed to converge"):
         kind(solver="lbfgs", max_iter=1).fit(*make_data())
 
 
