@@ -141,8 +141,7 @@ class BaseLogistic(CallbackSupport, Predictor, ClassifierMixin, BaseEstimator, A
     def sparsify(self) -> Self:
         """Stores `coef_` as a CSR matrix, which saves memory when most of it is zero."""
         self._check_fitted()
-        arrays = sklearn.get_config().get("sparse_interface") == "sparray"
-        self.coef_ = (scipy.sparse.csr_array if arrays else scipy.sparse.csr_matrix)(self.coef_)
+        self.coef_ = csr_class()(self.coef_)
         return self
 
     def densify(self) -> Self:
@@ -305,6 +304,12 @@ class BaseLogistic(CallbackSupport, Predictor, ClassifierMixin, BaseEstimator, A
     def _replace_fit(self, attributes: dict[str, Any]) -> None:
         stale = ("feature_names_in_", "_sgd_state")
         self.__dict__ = {k: v for k, v in vars(self).items() if k not in stale} | attributes
+
+
+def csr_class() -> type:
+    """The one that scikit-learn is set to return. Its older releases have no such setting."""
+    arrays = sklearn.get_config().get("sparse_interface") == "sparray"
+    return scipy.sparse.csr_array if arrays else scipy.sparse.csr_matrix
 
 
 def report_attributes(report: Report) -> dict[str, Any]:

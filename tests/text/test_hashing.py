@@ -235,6 +235,12 @@ def test_common_options_never_run_the_python_analyzer(monkeypatch):
         assert HashingVectorizer(dtype=np.int32, **options).transform(TEXTS).nnz > 0
 
 
+def test_a_scikit_learn_without_the_sparse_interface_setting_gets_a_matrix(monkeypatch):
+    older = {k: v for k, v in sklearn.get_config().items() if k != "sparse_interface"}
+    monkeypatch.setattr(sklearn._config, "_get_threadlocal_config", lambda: older)
+    assert type(HashingVectorizer().transform(["some text"])) is sp.csr_matrix
+
+
 def test_the_configured_sparse_interface_is_used():
     with sklearn.config_context(sparse_interface="sparray"):
         assert_matches(TEXTS)

@@ -7,11 +7,10 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
-from sklearn import get_config
 from sklearn.feature_extraction import text
 from sklearn.preprocessing import normalize
 
+from fastlogit._base import csr_class
 from fastlogit._hashing import Hashing, Unsupported, documents, hasher_for, require_text
 
 _DEFAULT_PATTERN = text.HashingVectorizer().token_pattern
@@ -37,8 +36,7 @@ def _blank(container: type, shape: tuple[int, int]) -> Any:
 
 
 def sparse_matrix(values: Any, columns: Any, starts: Any, width: int) -> Any:
-    container = sp.csr_array if get_config()["sparse_interface"] == "sparray" else sp.csr_matrix
-    shape = (len(starts) - 1, width)
+    container, shape = csr_class(), (len(starts) - 1, width)
     if shape[0] <= 64 and starts.dtype == columns.dtype:
         # The constructor's checks would take longer than hashing a few texts does.
         matrix = copy(_blank(container, shape))
