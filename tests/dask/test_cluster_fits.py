@@ -277,6 +277,13 @@ def test_the_example_fits_svmlight_shards_on_its_own_cluster_or_a_given_one(
 # Bad input
 
 
+@pytest.mark.parametrize("names", [np.array([b"no", b"yes"]), np.array([3, 7], object)])
+def test_labels_that_scikit_learns_metrics_refuse_are_scored(make_data, split, names):
+    X, y = make_data()
+    fitted = LogisticRegression().fit(X, names[y])
+    assert fitted.score(split(X, 200), names[y]) == np.mean(fitted.predict(X) == names[y])
+
+
 def test_bad_input_is_named_and_leaves_the_fit_and_the_cluster_as_they_were(
     client, make_data, split
 ):

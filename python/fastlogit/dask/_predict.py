@@ -15,7 +15,7 @@ from dask.task_spec import Alias, TaskRef
 from numpy.typing import NDArray
 from sklearn.metrics import accuracy_score
 
-from fastlogit._labels import read_labels
+from fastlogit._labels import comparable, read_labels
 from fastlogit._model import Model
 from fastlogit._weights import read_sample_weight
 from fastlogit.dask._block import naming_block
@@ -105,4 +105,5 @@ def _count_right(
         total = rows if weights is None else weights.sum()
         if not total:
             return 0.0, 0.0
-        return accuracy_score(stack(y), predicted, normalize=False, sample_weight=weights), total
+        truth, predicted = comparable(stack(y), predicted)
+        return accuracy_score(truth, predicted, normalize=False, sample_weight=weights), total
