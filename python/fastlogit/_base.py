@@ -302,7 +302,7 @@ class BaseLogistic(CallbackSupport, Predictor, ClassifierMixin, BaseEstimator, A
         )
 
     def _replace_fit(self, attributes: dict[str, Any]) -> None:
-        stale = ("feature_names_in_", "_sgd_state")
+        stale = ("feature_names_in_", "report_", "_curvature", "_class_totals", "_sgd_state")
         self.__dict__ = {k: v for k, v in vars(self).items() if k not in stale} | attributes
 
 

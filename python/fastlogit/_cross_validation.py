@@ -202,7 +202,6 @@ class LogisticRegressionCV(BaseLogistic):
         table: Any = sum(cell.table(schema) for cell in cells)
         results |= self._laid_out(schema, search, given, float(C), float(l1_ratio))
         self._replace_fit(self._model_attributes(schema, table / len(cells)) | results)
-        self.__dict__.pop("report_", None)
         return self
 
     def score(

@@ -106,8 +106,7 @@ class Task:
 
     @property
     def total_weight(self) -> float:
-        if self.rows is not None:
-            return float(self.weighted_counts.sum())
+        """Of every row of the matrix."""
         return float(len(self.ids) if self.weights is None else self.weights.sum())
 
     def problem(self, intercept: bool) -> _fastlogit.Problem:

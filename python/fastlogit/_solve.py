@@ -49,14 +49,10 @@ class Solver:
     keeps_totals: bool
 
     def solve(
-        self,
-        data: TrainingData,
-        start: Floats | None = None,
-        rows: Ids | None = None,
-        monitor: Monitor | None = None,
+        self, data: TrainingData, start: Floats | None = None, monitor: Monitor | None = None
     ) -> Solution:
-        """Fits `rows` of the data, from a `start` shaped like a solution's table."""
-        tasks = data.tasks(self.class_weight, rows)
+        """Fits the data, from a `start` shaped like a solution's table."""
+        tasks = data.tasks(self.class_weight)
         if data.schema.is_split:
             return self._solve_each(data, tasks, start, monitor)
         task = next(tasks)
@@ -98,7 +94,7 @@ class Solver:
         while group := list(islice(numbered, size)):
             problems = {}
             for k, task in group:
-                if self.keeps_totals or data.labels.ids is None or task.rows is not None:
+                if self.keeps_totals or data.labels.ids is None:
                     totals[k] = task.totals
                 if totals[k].any() and not totals[k, 1].all():
                     table[-1, k], reports[k] = self._constant(totals[k, 1])

@@ -9,7 +9,6 @@ import numpy as np
 
 from fastlogit import _fastlogit
 from fastlogit._data import Task, TrainingData
-from fastlogit._labels import Ids
 from fastlogit._progress import Monitor
 from fastlogit._report import Report
 from fastlogit._solve import Solution, Solver
@@ -24,13 +23,9 @@ class ClusterSolver(Solver):
     local_seed: int | None  # of the blocks' own fits, or None to start without them
 
     def solve(
-        self,
-        data: TrainingData,
-        start: Floats | None = None,
-        rows: Ids | None = None,
-        monitor: Monitor | None = None,
+        self, data: TrainingData, start: Floats | None = None, monitor: Monitor | None = None
     ) -> Solution:
-        assert isinstance(data, ClusterData) and rows is None
+        assert isinstance(data, ClusterData)
         tasks = data.tasks(self.class_weight)
         if not data.schema.is_split:
             return self._solve_task(data, next(tasks), start, monitor)
