@@ -212,6 +212,27 @@ class BaseLogistic(CallbackSupport, Predictor, ClassifierMixin, BaseEstimator, A
         self._check_schema(data.schema)
         return data
 
+    def _read_more(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, classes: NDArray[Any] | None
+    ) -> TrainingData:
+        """Reads data that must suit the model so far, if there is one, and may lack `classes`."""
+        parts, names = read_matrix(X)
+        if self.__sklearn_is_fitted__():
+            self._check_columns(parts[1], names, np.shape(self.coef_)[-1])
+            self._check_offset_given(offset)
+        data = TrainingData.read(
+            (parts, names),
+            y,
+            sample_weight,
+            offset,
+            multi_class="multinomial" if self._link == "multinomial" else "ovr",
+            classes=classes,
+            n_jobs=self.n_jobs,
+        )
+        if self._fitted_link not in (None, data.schema.link):
+            raise ValueError("y must be multilabel if the model's earlier y was, and only then")
+        return data
+
     def _check_schema(self, schema: Schema) -> None:
         """Refuses, before any time is spent, parameters that do not suit these classes."""
         multilabel = schema.link == "multilabel"

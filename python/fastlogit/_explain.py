@@ -131,8 +131,12 @@ def position_of(model: Predictor, X: Any, label: Any) -> int:
         if model._link == "multilabel":
             return int(scores.argmax())
         label = model.predict(X, offset=0).tolist()[0]
+    return place_of(label, classes)
+
+
+def place_of(label: Any, classes: list[Any], argument: str = "label") -> int:
     if label not in classes:
-        raise ValueError(f"label must be one of {classes}, not {label!r}")
+        raise ValueError(f"{argument} must be one of {classes}, not {label!r}")
     return classes.index(label)
 
 

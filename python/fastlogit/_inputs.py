@@ -135,6 +135,12 @@ def is_n_jobs(value: Any) -> bool:
     return value is None or (isinstance(value, int | np.integer) and 0 < abs(int(value)) < 2**31)
 
 
+def read_n_jobs(n_jobs: Any) -> int | None:
+    if not is_n_jobs(n_jobs):
+        raise ValueError(f"n_jobs must be a nonzero integer or None, not {n_jobs!r}")
+    return n_jobs
+
+
 def name_column(error: ValueError, names: NDArray[Any] | None) -> None:
     """Gives the core's error for a bad value scikit-learn's opening, and the column's name."""
     if found := re.fullmatch(r"X .* at row \d+, column (\d+)", str(error)):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import numpy as np
 
 from fastlogit import _archive
-from fastlogit._inputs import FLOATS, is_n_jobs
+from fastlogit._inputs import FLOATS, read_n_jobs
 from fastlogit._predictor import (
     Predictor,
     dense_coefficients,
@@ -42,7 +42,7 @@ def load(file: File, n_jobs: int | None = None) -> Model:
     Nothing in the file is executed. One that is damaged, foreign or from a newer release raises
     ValueError. `n_jobs` limits the threads of the model's predictions.
     """
-    n_jobs = _read_n_jobs(n_jobs)
+    n_jobs = read_n_jobs(n_jobs)
     with _archive.reading(file) as (header, arrays):
         if header["kind"] not in _KINDS:
             raise _archive.NewerFile(f"a model of the kind {header['kind']!r}")
@@ -115,7 +115,7 @@ class Model(Predictor):
             "threshold": cut,
             "needs_offset": bool(needs_offset),
             "report_": report,
-            "n_jobs": _read_n_jobs(n_jobs),
+            "n_jobs": read_n_jobs(n_jobs),
         }
         if feature_names is not None:
             names = state["feature_names_in_"] = np.array(feature_names, dtype=object)
@@ -139,7 +139,7 @@ class Model(Predictor):
     def with_n_jobs(self, n_jobs: int | None) -> Self:
         """The same model, sharing its arrays, with another thread limit."""
         twin = object.__new__(type(self))
-        twin.__setstate__(self.__getstate__() | {"n_jobs": _read_n_jobs(n_jobs)})
+        twin.__setstate__(self.__getstate__() | {"n_jobs": read_n_jobs(n_jobs)})
         return twin
 
     def save(self, file: File) -> None:
@@ -205,12 +205,6 @@ class Model(Predictor):
             n_jobs=n_jobs,
             copy=False,
         )
-
-
-def _read_n_jobs(n_jobs: Any) -> int | None:
-    if not is_n_jobs(n_jobs):
-        raise ValueError(f"n_jobs must be a nonzero integer or None, not {n_jobs!r}")
-    return n_jobs
 
 
 def _as_json(label: Any) -> Any:

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from fastlogit import _fastlogit
 from fastlogit._base import BaseLogistic, report_attributes
 from fastlogit._data import TrainingData
-from fastlogit._inputs import read_matrix
 from fastlogit._labels import read_labels
 from fastlogit._report import Report
 from fastlogit._solve import Solver
@@ -28,31 +27,16 @@ def read_batch(
             "class_weight='balanced' is not supported by partial_fit, which never sees all of y. "
             "Pass a dict, for example from sklearn.utils.compute_class_weight on a sample."
         )
-    fitted = estimator.__sklearn_is_fitted__()
     if classes is not None:
         classes = read_labels(list(classes) if isinstance(classes, set) else classes).classes
-    if fitted and hasattr(estimator, "classes_"):
+    if estimator.__sklearn_is_fitted__() and hasattr(estimator, "classes_"):
         known = np.asarray(estimator.classes_)
         if classes is not None and set(classes.tolist()) != set(known.tolist()):
             raise ValueError(f"classes={classes} is not the same as the model's classes, {known}")
         classes = known
     if classes is None and np.shape(y)[1:] in ((), (1,)):
         raise ValueError("classes must be passed on the first call to partial_fit.")
-    parts, names = read_matrix(X)
-    if fitted:
-        estimator._check_columns(parts[1], names, np.shape(estimator.coef_)[-1])
-        estimator._check_offset_given(offset)
-    data = TrainingData.read(
-        (parts, names),
-        y,
-        sample_weight,
-        offset,
-        multi_class="multinomial" if estimator._link == "multinomial" else "ovr",
-        classes=classes,
-        n_jobs=estimator.n_jobs,
-    )
-    if estimator._fitted_link not in (None, data.schema.link):
-        raise ValueError("y must be multilabel in every batch or in none")
+    data = estimator._read_more(X, y, sample_weight, offset, classes)
     estimator._check_schema(data.schema)
     return data
 

@@ -12,9 +12,8 @@ import scipy.special
 
 from fastlogit import _fastlogit
 from fastlogit._data import Task, TrainingData
-from fastlogit._explain import read_names
+from fastlogit._explain import place_of, read_names
 from fastlogit._inference import MOST_PARAMETERS, Likelihood, NoInference, separation
-from fastlogit._inputs import read_matrix
 from fastlogit._parameters import is_real
 from fastlogit._report import Report
 from fastlogit._solve import Solver
@@ -49,7 +48,7 @@ def summarise(
     estimator: BaseLogistic, X: Any, y: Any, sample_weight: Any, offset: Any, request: Request
 ) -> Summary:
     coef, intercept = estimator._dense_coefficients()
-    data = _read(estimator, X, y, sample_weight, offset, coef.shape[1])
+    data = estimator._read_more(X, y, sample_weight, offset, np.asarray(estimator.classes_))
     schema, solver = data.schema, estimator._own_solver(data.schema)
     given = request.feature_names
     names = read_names(schema.names if given is None else given, estimator, schema.columns)
@@ -238,27 +237,6 @@ class _Fit:
         return task.problem(self.solver.intercept)
 
 
-def _read(
-    estimator: BaseLogistic, X: Any, y: Any, sample_weight: Any, offset: Any, columns: int
-) -> TrainingData:
-    parts, names = read_matrix(X)
-    estimator._check_columns(parts[1], names, columns)
-    estimator._check_offset_given(offset)
-    link = estimator._link
-    data = TrainingData.read(
-        (parts, names),
-        y,
-        sample_weight,
-        offset,
-        multi_class="multinomial" if link == "multilabel" else link,
-        classes=np.asarray(estimator.classes_),
-        n_jobs=estimator.n_jobs,
-    )
-    if (data.schema.link == "multilabel") != (link == "multilabel"):
-        raise ValueError("This is not the data of the fit: only one of the two is multilabel.")
-    return data
-
-
 def _rows(data: TrainingData) -> int:
     weights = data.sample_weight
     return data.labels.rows if weights is None else max(int(np.count_nonzero(weights)), 1)
@@ -269,14 +247,11 @@ def _has_class_weights(task: Task) -> bool:
 
 
 def _reference(label: Any, data: TrainingData) -> int:
-    classes = data.schema.classes.tolist()
     if label is None:
         return 0
     if data.schema.is_split:
         raise ValueError("reference does not apply where each class stands against the rest")
-    if label not in classes:
-        raise ValueError(f"reference must be one of {classes}, not {label!r}")
-    return classes.index(label)
+    return place_of(label, data.schema.classes.tolist(), "reference")
 
 
 def _contrasts(table: Floats, reference: int, data: TrainingData) -> Floats:

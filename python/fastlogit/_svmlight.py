@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
 from fastlogit._fastlogit import SvmlightReader
-from fastlogit._inputs import is_n_jobs
+from fastlogit._inputs import read_n_jobs
 
 _File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 # The core unpacks gzip itself, faster than Python's zlib.
@@ -67,8 +67,7 @@ def load_svmlight(
     for name, value in (("n_features", n_features), ("batch_size", batch_size)):
         if value is not None and not (isinstance(value, Integral) and 1 <= value < 2**63):
             raise ValueError(f"{name} must be a positive integer, not {value!r}")
-    if not is_n_jobs(n_jobs):
-        raise ValueError(f"n_jobs must be a nonzero integer or None, not {n_jobs!r}")
+    n_jobs = read_n_jobs(n_jobs)
     if batch_size is not None and n_features is None:
         raise ValueError("batch_size needs n_features, so that every batch has the same columns")
 

@@ -14,7 +14,7 @@ try:
 except ImportError as error:
     raise ImportError("fastlogit.plot needs matplotlib: pip install 'fastlogit[plot]'") from error
 
-from fastlogit._explain import check_top, read_names, score_of
+from fastlogit._explain import check_top, place_of, read_names, score_of
 from fastlogit._inputs import is_instance, is_sparse, read_matrix
 from fastlogit._search import mean_and_error
 from fastlogit._summary import Summary, printable
@@ -46,7 +46,7 @@ def odds_ratios(
     """
     check_top(top)
     every = range(len(summary.classes))
-    classes = every if label is None else [_position(summary.classes, label)]
+    classes = every if label is None else [place_of(label, summary.classes)]
     coef = np.atleast_2d(summary.coef)[classes]
     first = int(summary.has_intercept)
     shown = first + np.argsort(-abs(coef[:, first:]).max(axis=0), kind="stable")[:top]
@@ -94,7 +94,7 @@ def coefficient_path(
     """
     check_top(top)
     classes, schema = path.classes.tolist(), path._schema
-    position = len(classes) - 1 if label is None else _position(classes, label)
+    position = len(classes) - 1 if label is None else place_of(label, classes)
     row, sign = score_of(position, schema.width)
     order = [index for index in np.argsort(path.Cs) if np.isfinite(path.Cs[index])]
     # Two sweeps over the compact path, since all of a wide one may not fit in memory.
@@ -273,7 +273,7 @@ class _Table:
         if labels.shape != self._values.shape[:1]:
             raise ValueError(f"y has shape {labels.shape}, but X has {len(self._values)} rows")
         some = np.random.default_rng(0).permutation(len(labels))[:_MOST_POINTS]
-        places = np.array([_position(classes, label) for label in labels[some].tolist()])
+        places = np.array([place_of(label, classes, "y") for label in labels[some].tolist()])
         return self._values[some][:, self._columns].T, places
 
 
@@ -293,12 +293,6 @@ def _colors(count: int) -> NDArray[Any]:
     if count <= 10:
         return colormaps["tab10"](np.arange(count))[:, :3]
     return colormaps["turbo"](np.linspace(0, 1, count))[:, :3]
-
-
-def _position(classes: list[Any], label: Any) -> int:
-    if label not in classes:
-        raise ValueError(f"The label {label!r} is not one of {classes}")
-    return classes.index(label)
 
 
 def _text(name: Any) -> str:
