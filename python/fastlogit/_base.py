@@ -25,6 +25,7 @@ from fastlogit._diagnosis import warn_if_short
 from fastlogit._inputs import is_sparse, read_matrix
 from fastlogit._labels import comparable
 from fastlogit._model import Model
+from fastlogit._monitor import CallbackSupport, Monitor, with_callbacks
 from fastlogit._parameters import (
     SHARED_RULES,
     SOLVERS,
@@ -34,7 +35,7 @@ from fastlogit._parameters import (
     read_penalty_factor,
 )
 from fastlogit._predictor import Predictor, read_threshold
-from fastlogit._progress import CallbackSupport, Display, Monitor, with_callbacks
+from fastlogit._progress import Display
 from fastlogit._report import Report
 from fastlogit._solve import Curvature, Solution, Solver
 from fastlogit._warn import warn
@@ -274,14 +275,10 @@ class BaseLogistic(CallbackSupport, Predictor, ClassifierMixin, BaseEstimator, A
         """Solves for `verbose` and callbacks, which are told the `given` X, y and weights."""
         schema = data.schema
         unit, total = ("class", schema.width) if schema.is_split else ("iteration", self.max_iter)
-        display = Display(type(self).__name__, unit, total) if self.verbose else None
-        try:
+        with Display(self.verbose, type(self).__name__, unit, total) as display:
             monitor = Monitor(self, display, partial(self._model_attributes, schema), *given)
             solution = solver.solve(data, start, monitor=monitor)
             monitor.finish(solution.table, solution.totals, solution.report)
-        finally:
-            if display is not None:
-                display.close()
         return solution
 
     @property

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from fastlogit import _online
 from fastlogit._base import BaseLogistic
 from fastlogit._data import Schema, TrainingData
+from fastlogit._monitor import has_callbacks
 from fastlogit._parameters import (
     BOOLEAN,
     SHARED_RULES,
@@ -18,7 +19,6 @@ from fastlogit._parameters import (
     check_parameters,
     is_real,
 )
-from fastlogit._progress import has_callbacks
 from fastlogit._solve import Solver
 from fastlogit._warm_start import starting_table
 

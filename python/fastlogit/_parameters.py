@@ -125,3 +125,23 @@ def read_penalty_factor(factor: Any, schema: Schema) -> Floats | None:
     if factors.min() < 0:
         raise ValueError(f"penalty_factor is negative for column {factors.argmin()}")
     return factors
+
+
+def read_grid(Cs: Any) -> Floats:
+    """`Cs` as an array. A count spreads that many from 1e-4 to 1e4."""
+    if is_count(Cs) and Cs > 0:
+        return np.logspace(-4, 4, Cs)
+    try:
+        grid = np.array(Cs, float)
+    except (TypeError, ValueError):
+        grid = np.empty(0)
+    if grid.ndim != 1 or not grid.size or not (grid > 0).all():
+        raise ValueError(f"Cs must be a count of at least 1 or a list of positive numbers: {Cs!r}")
+    return grid
+
+
+def read_l1_ratios(l1_ratios: Any) -> Floats:
+    ratios = read_floats(l1_ratios, "l1_ratios")
+    if ratios.ndim != 1 or not ratios.size or ratios.min() < 0 or ratios.max() > 1:
+        raise ValueError(f"l1_ratios must be a list of numbers between 0 and 1, not {l1_ratios!r}")
+    return ratios.copy()

@@ -12,12 +12,14 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 
 from fastlogit import _fastlogit
+from fastlogit._cell import Cell
 from fastlogit._data import Schema, TrainingData
 from fastlogit._diagnosis import listed
+from fastlogit._fold import Fold
 from fastlogit._logistic import LogisticRegression
-from fastlogit._parameters import apply_penalty_name, is_count, read_penalty_factor
+from fastlogit._parameters import apply_penalty_name, is_count, read_grid, read_penalty_factor
 from fastlogit._progress import Display
-from fastlogit._trace import Cell, Fitted, Fold, Grid, read_grid
+from fastlogit._trace import Fitted, Grid
 from fastlogit._warn import warn
 from fastlogit._weights import Floats
 
@@ -96,15 +98,10 @@ def regularization_path(
         constant = listed(data.schema.classes[fold.lacking].tolist())
         warn(f"The labels {constant} never vary, so they get a constant probability.")
     runner, fits = Grid(template, data, grid, [l1_ratio]), []
-    display = Display("regularization_path", "fit", len(grid)) if template.verbose else None
-    try:
+    with Display(template.verbose, "regularization_path", "fit", len(grid)) as display:
         for fitted in runner.fit([fold]):
             fits.append(fitted)
-            if display is not None:
-                display.show(len(fits), f"C {grid[fitted.step]:.3g}")
-    finally:
-        if display is not None:
-            display.close()
+            display.show(len(fits), f"C {grid[fitted.step]:.3g}")
     runner.warn_if_short()
     return RegularizationPath(template, data.schema, grid, sorted(fits, key=lambda f: f.step))
 

@@ -1,28 +1,11 @@
-"""Showing a fit's progress, and telling scikit-learn's callbacks about it."""
+"""What `verbose` shows."""
 
 from __future__ import annotations
 
 import logging
 import sys
-from collections.abc import Callable
-from typing import Any
-
-from fastlogit._report import Report
-from fastlogit._weights import Floats
-
-try:
-    from sklearn.callback import CallbackSupportMixin as CallbackSupport
-    from sklearn.callback import with_callbacks
-except ImportError:  # scikit-learn has had callbacks since 1.9
-
-    class CallbackSupport:  # type: ignore[no-redef]
-        pass
-
-    def with_callbacks(method: Any) -> Any:
-        return method
-
-
-__all__ = ["CallbackSupport", "Display", "Monitor", "has_callbacks", "with_callbacks"]
+from contextlib import suppress
+from typing import Self
 
 _LOGGER = logging.getLogger("fastlogit")
 
@@ -30,16 +13,25 @@ _LOGGER = logging.getLogger("fastlogit")
 class Display:
     """A progress bar if tqdm is installed, and otherwise a line for each update."""
 
-    def __init__(self, title: str, unit: str, total: int | None) -> None:
-        self._title, self._unit, self._last_line = title, unit, ""
-        try:
-            from tqdm.auto import tqdm
-        except ImportError:
-            self._bar = None
-        else:
-            self._bar = tqdm(desc=title, unit=f" {unit}", total=total)
+    def __init__(self, verbose: int, title: str, unit: str, total: int | None) -> None:
+        self._verbose, self._title, self._unit, self._last_line = verbose, title, unit, ""
+        self._bar = None
+        if verbose:
+            with suppress(ImportError):
+                from tqdm.auto import tqdm
+
+                self._bar = tqdm(desc=title, unit=f" {unit}", total=total)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
 
     def show(self, done: int, status: str) -> None:
+        if not self._verbose:
+            return
         if self._bar is not None:
             self._bar.set_postfix_str(status, refresh=False)
             self._bar.update(done - self._bar.n)
@@ -53,61 +45,3 @@ class Display:
             _LOGGER.info(line)
         else:
             print(line, file=sys.stderr)
-
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
-
-
-class Monitor:
-    """Follows one fit, for `verbose` and for callbacks.
-
-    `attributes` gives the fitted attributes of a table of coefficients.
-    """
-
-    def __init__(
-        self,
-        estimator: Any,
-        display: Display | None,
-        attributes: Callable[..., dict[str, Any]],
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-    ) -> None:
-        self._display, self._attributes = display, attributes
-        metadata = None if sample_weight is None else {"sample_weight": sample_weight}
-        self._arguments = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
-        self._context = None
-        self._state: Callable[[], dict[str, Any]] | None = None
-        if has_callbacks(estimator):
-            self._context = estimator._init_callback_context(max_subtasks=None)
-            self._context.call_on_fit_task_begin(**self._arguments)
-
-    @property
-    def wants_coefficients(self) -> bool:
-        return self._context is not None
-
-    def show(self, done: int, objective: float, gap: float) -> None:
-        if self._display is not None:
-            self._display.show(done, f"objective {objective:.8g}, gap {gap:.1e}")
-
-    def step(self, iterations: int, objective: float, gap: float, table: Floats | None) -> bool:
-        """Reports a finished iteration, and returns whether a callback asks to stop."""
-        self.show(iterations, objective, gap)
-        if self._context is None:
-            return False
-        task = self._context.subcontext(task_name="iteration")
-        task.call_on_fit_task_begin(**self._arguments, reconstruction_attributes=self._state)
-        self._state = None if table is None else lambda: self._attributes(table)
-        return task.call_on_fit_task_end(**self._arguments, reconstruction_attributes=self._state)
-
-    def finish(self, table: Floats, totals: Floats | None, report: Report) -> None:
-        self.show(len(report.per_class) or report.iterations, report.objective, report.gap)
-        if self._context is not None:
-            self._context.call_on_fit_task_end(
-                **self._arguments, reconstruction_attributes=lambda: self._attributes(table, totals)
-            )
-
-
-def has_callbacks(estimator: Any) -> bool:
-    return bool(getattr(estimator, "_skl_callbacks", None))

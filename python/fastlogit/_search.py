@@ -1,4 +1,4 @@
-"""Cross-validating a grid, and what is kept of it."""
+"""Cross-validating a grid."""
 
 from __future__ import annotations
 
@@ -13,13 +13,15 @@ from numpy.typing import NDArray
 from sklearn.model_selection import check_cv
 
 from fastlogit._base import BaseLogistic
-from fastlogit._data import Schema, TrainingData
+from fastlogit._cell import Cell
+from fastlogit._data import TrainingData
 from fastlogit._diagnosis import listed
+from fastlogit._fold import Fold
 from fastlogit._inputs import is_sparse
 from fastlogit._labels import Ids
 from fastlogit._progress import Display
 from fastlogit._scoring import Candidate, Scorer, plain_inputs, take_rows
-from fastlogit._trace import Cell, Fitted, Fold, Grid
+from fastlogit._trace import Fitted, Grid
 from fastlogit._warn import warn
 from fastlogit._weights import Floats, read_sample_weight
 
@@ -31,32 +33,6 @@ class Judge:
     scorer: Scorer
     params: Mapping[str, Any]
     metric: str | None
-
-
-class StoredPaths:
-    """The coefficients of every fit, compact until they are asked for."""
-
-    def __init__(self, schema: Schema, shape: tuple[int, ...], most_bytes: float) -> None:
-        self._shape, self._room = (*shape, schema.width, schema.columns + 1), most_bytes
-        self._kept: dict[tuple[int, ...], Cell] | Floats | None = {}
-
-    def add(self, place: tuple[int, ...], cell: Cell) -> None:
-        self._room -= cell.nbytes
-        if self._room < 0:
-            self._kept = None
-        elif isinstance(self._kept, dict):
-            self._kept[place] = cell
-
-    def dense(self) -> Floats | None:
-        """(folds, l1_ratios, Cs, width, columns + 1), or None if they took too much memory."""
-        kept = self._kept
-        if not isinstance(kept, dict):
-            return kept
-        paths = np.zeros(self._shape)
-        for place, cell in kept.items():
-            cell.write(paths[place].T)
-        self._kept = paths
-        return paths
 
 
 class Search:
@@ -85,22 +61,17 @@ class Search:
         """Yields each cell and its place, once `scores` has its score."""
         estimator = self._estimator
         grid = Grid(estimator, self._data, self._Cs, self._l1_ratios)
-        name = type(estimator).__name__
-        display = Display(name, "fit", self.scores.size) if estimator.verbose else None
         folds, done = self._folds(judge), 0
-        try:
+        name = type(estimator).__name__
+        with Display(estimator.verbose, name, "fit", self.scores.size) as display:
             while group := list(islice(folds, grid.folds_at_once)):
                 for fitted in grid.fit(group):
                     place = (fitted.fold.number, fitted.ratio, fitted.step)
                     score = self._score(fitted, judge) if fitted.score is None else fitted.score
                     self.scores[place], self.iterations[place] = score, fitted.iterations
                     done += 1
-                    if display is not None:
-                        display.show(done, f"C {self._Cs[fitted.step]:.3g}, score {score:.6g}")
+                    display.show(done, f"C {self._Cs[fitted.step]:.3g}, score {score:.6g}")
                     yield place, fitted.cell
-        finally:
-            if display is not None:
-                display.close()
         self._warn_if_lacking()
         grid.warn_if_short()
 

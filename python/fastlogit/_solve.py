@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from fastlogit import _fastlogit
 from fastlogit._data import Task, TrainingData
 from fastlogit._labels import Ids
-from fastlogit._progress import Monitor
+from fastlogit._monitor import Monitor
 from fastlogit._report import Report
 from fastlogit._weights import Floats
 

@@ -5,19 +5,16 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastlogit import _fastlogit
 from fastlogit._base import BaseLogistic
-from fastlogit._data import Schema, Task, TrainingData
+from fastlogit._cell import Cell, Point
+from fastlogit._data import TrainingData
 from fastlogit._diagnosis import warn_if_short
-from fastlogit._inputs import read_floats
-from fastlogit._labels import Ids
-from fastlogit._parameters import is_count
+from fastlogit._fold import Fold
 from fastlogit._report import Report
 from fastlogit._solve import Solver
 from fastlogit._weights import Floats
@@ -25,39 +22,6 @@ from fastlogit._weights import Floats
 # The core hands back its results whenever they reach this many bytes. It is also about the most
 # that the folds which run side by side hold between their fits.
 _BUDGET = 1 << 28
-# The score of a class that a fold never saw. Its probability is 0 to every scorer, whatever C is.
-_ABSENT = -100.0
-
-
-class Point(NamedTuple):
-    """One problem's coefficients in `columns` (None for all), with the intercepts last."""
-
-    columns: Ids | None
-    values: Floats
-
-
-@dataclass(frozen=True)
-class Cell:
-    """One model of a path, kept compactly."""
-
-    points: Sequence[Point]
-    shift: Floats | float
-
-    @property
-    def nbytes(self) -> int:
-        return sum(part.nbytes for point in self.points for part in point if part is not None)
-
-    def write(self, table: NDArray[Any]) -> NDArray[Any]:
-        """Fills in `table`, which is zeros of shape (columns + 1, width)."""
-        for k, (columns, values) in enumerate(self.points):
-            target = table[:, k : k + values.shape[1]]
-            target[:-1][slice(None) if columns is None else columns] = values[:-1]
-            target[-1] = values[-1]
-        table[-1] += self.shift
-        return table
-
-    def table(self, schema: Schema) -> Floats:
-        return self.write(np.zeros((schema.columns + 1, schema.width)))
 
 
 class Fitted(NamedTuple):
@@ -69,81 +33,6 @@ class Fitted(NamedTuple):
     cell: Cell
     iterations: int
     score: float | None
-
-
-class _Piece:
-    """One task of a fold. A class without weight there has no optimum, so it is left out."""
-
-    def __init__(self, task: Task, intercept: bool) -> None:
-        self.totals = task.totals
-        self.present = self.totals[1] > 0
-        if not self.present.any():
-            raise ValueError("A training fold has no rows, or none with any weight")
-        self.is_reduced = intercept and not self.present.all()
-        self.problem: _fastlogit.Problem | None = None
-        if not self.is_reduced:
-            self.problem = task.problem(intercept)
-        elif self.present.sum() > 1:
-            self.problem = self._reduced(task).problem(intercept)
-
-    def _reduced(self, task: Task) -> Task:
-        kept, offsets = np.flatnonzero(self.present), task.offsets
-        if offsets is not None:
-            offsets = offsets.take(kept, axis=1)
-            offsets = np.diff(offsets) if len(kept) == 2 else offsets
-        ids = np.maximum(self.present.cumsum() - 1, 0).astype(np.uint32)[task.ids]
-        rows = np.arange(len(ids), dtype=np.uint32) if task.rows is None else task.rows
-        factors = None if task.factors is None else dict(enumerate(task.factors[kept]))
-        rows = rows[self.present[task.ids[rows]]]
-        return Task(task.data, ids, np.arange(len(kept)), None, offsets, rows, factors)
-
-    def whole(self, point: Point | None) -> Point:
-        """The coefficients for all classes, from those of `problem`."""
-        if point is None:
-            scores = np.where(self.present, 0.0, _ABSENT)[None]
-            return Point(np.empty(0, np.uint32), np.diff(scores) if scores.size == 2 else scores)
-        if not self.is_reduced:
-            return point
-        values = np.zeros((len(point.values), len(self.present)))
-        values[-1] = _ABSENT
-        halves = [-0.5, 0.5] if point.values.shape[1] == 1 else 1.0
-        values[:, self.present] = point.values * halves
-        return Point(point.columns, values)
-
-
-class Fold:
-    """The problems that some rows pose. `held_out` asks the core to score each fit."""
-
-    def __init__(
-        self, estimator: BaseLogistic, data: TrainingData, rows: Ids | None = None, number: int = 0
-    ) -> None:
-        self.number = number
-        self.held_out: tuple[_fastlogit.Problem, str, list[float]] | None = None
-        self._estimator, self._data = estimator, data
-        tasks = data.tasks(estimator.class_weight, rows)
-        self.pieces = [_Piece(task, bool(estimator.fit_intercept)) for task in tasks]
-
-    @cached_property
-    def shift(self) -> Floats | float:
-        if not self._estimator._restores_priors:
-            return 0.0
-        totals = np.array([piece.totals for piece in self.pieces])
-        return self._estimator._shift(self._data.schema, totals)
-
-    @property
-    def lacking(self) -> NDArray[np.bool_]:
-        """For each class, whether it has no weight here; for each label, whether it is constant."""
-        if not self._data.schema.is_split:
-            return ~self.pieces[0].present
-        multilabel = self._data.schema.link == "multilabel"
-        return ~np.array([p.present.all() if multilabel else p.present[1] for p in self.pieces])
-
-    def score_in_core(self, metric: str, rows: Ids, weights: Floats | None) -> None:
-        """Has each fit scored on `rows`, unless it takes more than one problem's own scores."""
-        if not self._data.schema.is_split and not self.pieces[0].is_reduced:
-            task = next(replace(self._data, sample_weight=weights).tasks(None, rows))
-            problem = task.problem(bool(self._estimator.fit_intercept))
-            self.held_out = problem, metric, np.atleast_1d(self.shift).tolist()
 
 
 @dataclass
@@ -257,23 +146,3 @@ class Grid:
                     self._short.append((Report.from_dict(report), step))
             points.append(piece.whole(point))
         return Fitted(fold, ratio, step, Cell(points, fold.shift), iterations, score)
-
-
-def read_grid(Cs: Any) -> Floats:
-    """`Cs` as an array. A count spreads that many from 1e-4 to 1e4."""
-    if is_count(Cs) and Cs > 0:
-        return np.logspace(-4, 4, Cs)
-    try:
-        grid = np.array(Cs, float)
-    except (TypeError, ValueError):
-        grid = np.empty(0)
-    if grid.ndim != 1 or not grid.size or not (grid > 0).all():
-        raise ValueError(f"Cs must be a count of at least 1 or a list of positive numbers: {Cs!r}")
-    return grid
-
-
-def read_l1_ratios(l1_ratios: Any) -> Floats:
-    ratios = read_floats(l1_ratios, "l1_ratios")
-    if ratios.ndim != 1 or not ratios.size or ratios.min() < 0 or ratios.max() > 1:
-        raise ValueError(f"l1_ratios must be a list of numbers between 0 and 1, not {l1_ratios!r}")
-    return ratios.copy()

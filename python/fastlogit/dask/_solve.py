@@ -9,7 +9,7 @@ import numpy as np
 
 from fastlogit import _fastlogit
 from fastlogit._data import Task, TrainingData
-from fastlogit._progress import Monitor
+from fastlogit._monitor import Monitor
 from fastlogit._report import Report
 from fastlogit._solve import Solution, Solver
 from fastlogit._weights import Floats

@@ -1,0 +1,71 @@
+"""The models of a grid, kept without their unused columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlogit._data import Schema
+from fastlogit._labels import Ids
+from fastlogit._weights import Floats
+
+
+class Point(NamedTuple):
+    """One problem's coefficients in `columns` (None for all), with the intercepts last."""
+
+    columns: Ids | None
+    values: Floats
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One model of a path, kept compactly."""
+
+    points: Sequence[Point]
+    shift: Floats | float
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for point in self.points for part in point if part is not None)
+
+    def write(self, table: NDArray[Any]) -> NDArray[Any]:
+        """Fills in `table`, which is zeros of shape (columns + 1, width)."""
+        for k, (columns, values) in enumerate(self.points):
+            target = table[:, k : k + values.shape[1]]
+            target[:-1][slice(None) if columns is None else columns] = values[:-1]
+            target[-1] = values[-1]
+        table[-1] += self.shift
+        return table
+
+    def table(self, schema: Schema) -> Floats:
+        return self.write(np.zeros((schema.columns + 1, schema.width)))
+
+
+class StoredPaths:
+    """The coefficients of every fit, compact until they are asked for."""
+
+    def __init__(self, schema: Schema, shape: tuple[int, ...], most_bytes: float) -> None:
+        self._shape, self._room = (*shape, schema.width, schema.columns + 1), most_bytes
+        self._kept: dict[tuple[int, ...], Cell] | Floats | None = {}
+
+    def add(self, place: tuple[int, ...], cell: Cell) -> None:
+        self._room -= cell.nbytes
+        if self._room < 0:
+            self._kept = None
+        elif isinstance(self._kept, dict):
+            self._kept[place] = cell
+
+    def dense(self) -> Floats | None:
+        """(folds, l1_ratios, Cs, width, columns + 1), or None if they took too much memory."""
+        kept = self._kept
+        if not isinstance(kept, dict):
+            return kept
+        paths = np.zeros(self._shape)
+        for place, cell in kept.items():
+            cell.write(paths[place].T)
+        self._kept = paths
+        return paths
