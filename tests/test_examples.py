@@ -12,7 +12,7 @@ from matplotlib import pyplot
 def run(monkeypatch):
     matplotlib.use("agg")
     monkeypatch.setattr(pyplot, "show", lambda: pyplot.gcf().draw_without_rendering())
-    yield lambda name: runpy.run_path(Path(__file__).parents[2] / "examples" / f"{name}.py")
+    yield lambda name: runpy.run_path(Path(__file__).parents[1] / "examples" / f"{name}.py")
     pyplot.close("all")
 
 
