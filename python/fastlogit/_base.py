@@ -221,7 +221,7 @@ class BaseLogistic(CallbackSupport, Predictor, ClassifierMixin, BaseEstimator, A
         if self.__sklearn_is_fitted__():
             self._check_columns(parts[1], names, np.shape(self.coef_)[-1])
             self._check_offset_given(offset)
-        data = TrainingData.read(
+        return TrainingData.read(
             (parts, names),
             y,
             sample_weight,
@@ -230,9 +230,6 @@ class BaseLogistic(CallbackSupport, Predictor, ClassifierMixin, BaseEstimator, A
             classes=classes,
             n_jobs=self.n_jobs,
         )
-        if self._fitted_link not in (None, data.schema.link):
-            raise ValueError("y must be multilabel if the model's earlier y was, and only then")
-        return data
 
     def _check_schema(self, schema: Schema) -> None:
         """Refuses, before any time is spent, parameters that do not suit these classes."""

@@ -37,6 +37,8 @@ def read_batch(
     if classes is None and np.shape(y)[1:] in ((), (1,)):
         raise ValueError("classes must be passed on the first call to partial_fit.")
     data = estimator._read_more(X, y, sample_weight, offset, classes)
+    if estimator._fitted_link not in (None, data.schema.link):
+        raise ValueError("y must be multilabel in every batch or in none")
     estimator._check_schema(data.schema)
     return data
 

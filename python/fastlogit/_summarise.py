@@ -49,6 +49,8 @@ def summarise(
 ) -> Summary:
     coef, intercept = estimator._dense_coefficients()
     data = estimator._read_more(X, y, sample_weight, offset, np.asarray(estimator.classes_))
+    if data.schema.link != estimator._link:
+        raise ValueError("This is not the data of the fit: only one of the two is multilabel.")
     schema, solver = data.schema, estimator._own_solver(data.schema)
     given = request.feature_names
     names = read_names(schema.names if given is None else given, estimator, schema.columns)

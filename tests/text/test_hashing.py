@@ -12,6 +12,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import scipy.sparse as sp
 import sklearn
 from fastlogit.text import HashingVectorizer
 from hypothesis import given, settings
