@@ -43,29 +43,3 @@ class Cell:
 
     def table(self, schema: Schema) -> Floats:
         return self.write(np.zeros((schema.columns + 1, schema.width)))
-
-
-class StoredPaths:
-    """The coefficients of every fit, compact until they are asked for."""
-
-    def __init__(self, schema: Schema, shape: tuple[int, ...], most_bytes: float) -> None:
-        self._shape, self._room = (*shape, schema.width, schema.columns + 1), most_bytes
-        self._kept: dict[tuple[int, ...], Cell] | Floats | None = {}
-
-    def add(self, place: tuple[int, ...], cell: Cell) -> None:
-        self._room -= cell.nbytes
-        if self._room < 0:
-            self._kept = None
-        elif isinstance(self._kept, dict):
-            self._kept[place] = cell
-
-    def dense(self) -> Floats | None:
-        """(folds, l1_ratios, Cs, width, columns + 1), or None if they took too much memory."""
-        kept = self._kept
-        if not isinstance(kept, dict):
-            return kept
-        paths = np.zeros(self._shape)
-        for place, cell in kept.items():
-            cell.write(paths[place].T)
-        self._kept = paths
-        return paths

@@ -12,7 +12,7 @@ from sklearn.metrics import get_scorer
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 
 from fastlogit._base import BaseLogistic
-from fastlogit._cell import Cell, StoredPaths
+from fastlogit._cell import Cell
 from fastlogit._data import Schema
 from fastlogit._logistic import LogisticRegression
 from fastlogit._monitor import has_callbacks
@@ -26,7 +26,7 @@ from fastlogit._parameters import (
     read_l1_ratios,
 )
 from fastlogit._scoring import Candidate, knowing_classes, label_log_loss
-from fastlogit._search import Judge, Search, best_place, mean_and_error
+from fastlogit._search import Judge, Search, StoredPaths, best_place, mean_and_error
 from fastlogit._solve import Solver
 from fastlogit._weights import Floats
 

@@ -1,4 +1,4 @@
-"""Cross-validating a grid."""
+"""Cross-validating a grid, and what is kept of it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from sklearn.model_selection import check_cv
 
 from fastlogit._base import BaseLogistic
 from fastlogit._cell import Cell
-from fastlogit._data import TrainingData
+from fastlogit._data import Schema, TrainingData
 from fastlogit._diagnosis import listed
 from fastlogit._fold import Fold
 from fastlogit._inputs import is_sparse
@@ -33,6 +33,32 @@ class Judge:
     scorer: Scorer
     params: Mapping[str, Any]
     metric: str | None
+
+
+class StoredPaths:
+    """The coefficients of every fit, compact until they are asked for."""
+
+    def __init__(self, schema: Schema, shape: tuple[int, ...], most_bytes: float) -> None:
+        self._shape, self._room = (*shape, schema.width, schema.columns + 1), most_bytes
+        self._kept: dict[tuple[int, ...], Cell] | Floats | None = {}
+
+    def add(self, place: tuple[int, ...], cell: Cell) -> None:
+        self._room -= cell.nbytes
+        if self._room < 0:
+            self._kept = None
+        elif isinstance(self._kept, dict):
+            self._kept[place] = cell
+
+    def dense(self) -> Floats | None:
+        """(folds, l1_ratios, Cs, width, columns + 1), or None if they took too much memory."""
+        kept = self._kept
+        if not isinstance(kept, dict):
+            return kept
+        paths = np.zeros(self._shape)
+        for place, cell in kept.items():
+            cell.write(paths[place].T)
+        self._kept = paths
+        return paths
 
 
 class Search:
