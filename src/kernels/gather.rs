@@ -4,7 +4,7 @@ use fearless_simd::{f64x4, prelude::*};
 
 use super::rows::Dense;
 use super::vector::{LANES, dot, load};
-use super::{Real, Rows, linalg, vectorize, with_rows};
+use super::{Real, Rows, linalg, prefetch, vectorize, with_rows};
 use crate::matrix::{Values, View};
 
 /// Adds the rows' products with `weights` to `scores`. Both have `stride` columns, which is 1 or
@@ -64,14 +64,31 @@ fn sparse_single<const SPACING: usize>(
     weights: &[f64],
     scores: &mut [f64],
 ) {
-    let weights = weights.as_chunks::<SPACING>().0;
+    let (far, weights) = (is_far(weights), weights.as_chunks::<SPACING>().0);
     for (&id, score) in ids.iter().zip(scores) {
         let mut sum = 0.0;
-        for (column, value) in rows.entries(id) {
-            sum += value.into() * weights[column][SPACING - 1];
+        if far {
+            for ((column, value), later) in rows.entries_and_later(id) {
+                let record = weights.as_ptr().wrapping_add(later).cast::<f64>();
+                prefetch(record);
+                // Such records can lie across two cache lines.
+                if !SPACING.is_power_of_two() {
+                    prefetch(record.wrapping_add(SPACING - 1));
+                }
+                sum += value.into() * weights[column][SPACING - 1];
+            }
+        } else {
+            for (column, value) in rows.entries(id) {
+                sum += value.into() * weights[column][SPACING - 1];
+            }
         }
         *score += sum;
     }
+}
+
+/// Whether a pass would wait for these records unless it asked for them ahead.
+fn is_far(records: &[f64]) -> bool {
+    size_of_val(records) > 1 << 20
 }
 
 /// `for_tiles!(vectors, first, N => body)` covers `0..vectors` with tiles `first..first + N`,

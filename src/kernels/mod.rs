@@ -16,6 +16,7 @@ pub mod scatter;
 pub mod simd;
 pub mod table;
 mod table_dense;
+mod table_single;
 pub mod text;
 pub mod vector;
 

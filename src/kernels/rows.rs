@@ -47,6 +47,17 @@ impl Real for f64 {
     }
 }
 
+/// How many entries ahead a pass in row order asks for coefficients. 48 was 10% slower.
+const FORESIGHT: usize = 128;
+
+/// Eight entries of a row. Its last group is filled up with the value 0 in valid columns.
+pub struct Octet {
+    pub columns: [usize; 8],
+    pub values: [f32; 8],
+    /// Columns that will be needed soon.
+    pub later: [usize; 8],
+}
+
 /// The rows of a matrix of one concrete type.
 pub trait Rows: Copy {
     /// The type of the stored values.
@@ -55,24 +66,17 @@ pub trait Rows: Copy {
     /// The `(column, value)` pairs of a row.
     fn entries(self, row: u32) -> impl ExactSizeIterator<Item = (usize, Self::Value)>;
 
-    /// Calls `visit` on a row's columns and values, eight at a time. The last group is filled up
-    /// with the value 0 in valid columns.
+    /// Calls `visit` on a row's entries, eight at a time. In step with them, it starts loading
+    /// the row `later`, and tells about that row's columns.
     #[inline(always)]
-    fn groups(self, row: u32, visit: impl FnMut([usize; 8], [f32; 8])) {
+    fn groups(self, row: u32, _later: u32, visit: impl FnMut(Octet)) {
         groups_of(self.entries(row), visit);
     }
 
-    /// Calls `visit` on a row's entries. In step with them, it starts loading the row `next` and
-    /// calls `foresee` on about that row's columns, which hides the wait for their coefficients.
+    /// A row's entries, each with the column that is stored [`FORESIGHT`] entries further on.
     #[inline(always)]
-    fn entries_before(
-        self,
-        row: u32,
-        _next: u32,
-        _foresee: impl Fn(usize),
-        mut visit: impl FnMut(usize, Self::Value),
-    ) {
-        self.entries(row).for_each(|(column, value)| visit(column, value));
+    fn entries_and_later(self, row: u32) -> impl Iterator<Item = ((usize, Self::Value), usize)> {
+        self.entries(row).map(|entry| (entry, entry.0))
     }
 
     /// Starts loading the records of a row's columns, which are `len` values long.
@@ -91,14 +95,14 @@ pub trait Rows: Copy {
 #[inline(always)]
 fn groups_of<V: Real>(
     mut entries: impl ExactSizeIterator<Item = (usize, V)>,
-    mut visit: impl FnMut([usize; 8], [f32; 8]),
+    mut visit: impl FnMut(Octet),
 ) {
     while entries.len() > 0 {
         let (mut columns, mut values) = ([0; 8], [0.0; 8]);
         for (lane, (column, value)) in entries.by_ref().take(8).enumerate() {
             (columns[lane], values[lane]) = (column, value.narrow());
         }
-        visit(columns, values);
+        visit(Octet { columns, values, later: columns });
     }
 }
 
@@ -128,43 +132,40 @@ impl<V: Real, I: Copy + Into<u64>> Rows for Sparse<'_, V, I> {
     }
 
     #[inline(always)]
-    fn entries_before(
-        self,
-        row: u32,
-        next: u32,
-        foresee: impl Fn(usize),
-        mut visit: impl FnMut(usize, V),
-    ) {
+    fn entries_and_later(self, row: u32) -> impl Iterator<Item = ((usize, V), usize)> {
         let entries = self.entries(row);
-        // As many entries as this row has, wherever the next ends: that spares the loop a branch.
-        let from = self.starts.get(next as usize).min(self.columns.len() - entries.len());
-        for ((column, value), (&later, later_value)) in
-            entries.zip(self.columns[from..].iter().zip(&self.values[from..]))
-        {
-            foresee(later.into() as usize);
-            prefetch(later_value);
-            visit(column, value);
-        }
+        let from = self.starts.get(row as usize) + FORESIGHT;
+        let later = &self.columns[from.min(self.columns.len() - entries.len())..];
+        entries.zip(later.iter().map(|&column| column.into() as usize))
     }
 
     #[inline(always)]
-    fn groups(self, row: u32, mut visit: impl FnMut([usize; 8], [f32; 8])) {
+    fn groups(self, row: u32, later: u32, mut visit: impl FnMut(Octet)) {
         const KEEP: [u32; 16] = [!0, !0, !0, !0, !0, !0, !0, !0, 0, 0, 0, 0, 0, 0, 0, 0];
         let (from, to) = (self.starts.get(row as usize), self.starts.get(row as usize + 1));
         // Reading on into the next rows spares the last group its branches.
-        let padded = from..from + (to - from).next_multiple_of(8);
-        if padded.end > self.starts.get(self.starts.len() - 1) {
+        let len = (to - from + 7) & !7;
+        if from + len > self.columns.len() {
             return groups_of(self.entries(row), visit);
         }
-        let columns = self.columns[padded.clone()].as_chunks::<8>().0;
-        let mut left = to - from;
-        for (columns, values) in columns.iter().zip(self.values[padded].as_chunks::<8>().0) {
+        // As many entries as this row has, wherever the later one ends, for the same reason.
+        let later = self.starts.get(later as usize).min(self.columns.len() - len);
+        let columns = self.columns[from..][..len].as_chunks::<8>().0.iter();
+        let values = self.values[from..][..len].as_chunks::<8>().0.iter();
+        let later_columns = self.columns[later..][..len].as_chunks::<8>().0.iter();
+        let (mut left, mut later_values) = (to - from, self.values.as_ptr().wrapping_add(later));
+        for ((columns, values), later) in columns.zip(values).zip(later_columns) {
+            prefetch(later);
+            prefetch(later_values);
             let keep = &KEEP[8 - left.min(8)..][..8];
-            let values = std::array::from_fn(|lane| {
-                f32::from_bits(values[lane].narrow().to_bits() & keep[lane])
-            });
-            visit(columns.map(|column| column.into() as usize), values);
-            left = left.wrapping_sub(8);
+            let mut group = Octet { columns: [0; 8], values: [0.0; 8], later: [0; 8] };
+            for lane in 0..8 {
+                group.columns[lane] = columns[lane].into() as usize;
+                group.values[lane] = f32::from_bits(values[lane].narrow().to_bits() & keep[lane]);
+                group.later[lane] = later[lane].into() as usize;
+            }
+            visit(group);
+            (left, later_values) = (left.wrapping_sub(8), later_values.wrapping_add(8));
         }
     }
 

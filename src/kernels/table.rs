@@ -6,7 +6,7 @@
 use fearless_simd::{f32x8, prelude::*};
 
 use super::gather::for_tiles;
-use super::{Real, Rows, prefetch, vectorize, with_rows};
+use super::{Real, Rows, vectorize, with_rows};
 use crate::matrix::View;
 
 /// The `f32` lanes in a vector, and the most rows in a batch.
@@ -99,7 +99,7 @@ impl Batch<'_> {
     /// `lanes` values to a row. Meanwhile starts loading the rows `ahead`.
     #[inline(never)]
     pub fn gather(&self, table: &[f32], ahead: &[u32], scores: &mut [f32], reach: &mut [f32]) {
-        let Layout { saga, lanes, .. } = self.layout;
+        let lanes = self.layout.lanes;
         with_rows!(self.view, rows => vectorize!(simd => {
             for (slot, &id) in self.ids.iter().enumerate() {
                 let (scores, reach) = (&mut scores[slot * lanes..][..lanes], &mut reach[slot * lanes..][..lanes]);
@@ -110,12 +110,10 @@ impl Batch<'_> {
                 if lanes > 1 && let Some(&next) = self.next.get(slot) {
                     rows.prefetch_records(next, table, self.layout.column_step);
                 }
-                match (lanes, saga, self.threshold > 0.0) {
-                    (1, true, _) => gather_single::<4>(rows, id, table, scores, reach),
-                    (1, _, false) => gather_single::<1>(rows, id, table, scores, reach),
-                    (1, _, true) => self.gather_shrunk(simd, rows, id, table, scores, reach),
-                    (_, _, false) => self.gather_lanes::<_, false>(simd, rows, id, table, scores, reach),
-                    (_, _, true) => self.gather_lanes::<_, true>(simd, rows, id, table, scores, reach),
+                match (lanes, self.threshold > 0.0) {
+                    (1, _) => gather_saga(rows, id, table, scores, reach),
+                    (_, false) => self.gather_lanes::<_, false>(simd, rows, id, table, scores, reach),
+                    (_, true) => self.gather_lanes::<_, true>(simd, rows, id, table, scores, reach),
                 }
             }
         }));
@@ -128,13 +126,9 @@ impl Batch<'_> {
         with_rows!(self.view, rows => vectorize!(simd => {
             for (slot, &id) in self.ids.iter().enumerate() {
                 let changes = &changes[slot * lanes..][..lanes];
-                let (next, start) = (*self.next.get(slot + self.ids.len() - 1).unwrap_or(&id), table.as_ptr());
                 let (pull, change) = (self.step * changes[0], self.copies * changes[0]);
                 match (lanes, saga) {
-                    (1, false) => rows.entries_before(id, next, |column| prefetch(start.wrapping_add(column)), |column, value| {
-                        table[column] -= pull * value.narrow();
-                    }),
-                    (1, true) => for (column, value) in rows.entries(id) {
+                    (1, _) => for (column, value) in rows.entries(id) {
                         let [weight, gradient, share, _] = &mut table.as_chunks_mut().0[column];
                         let ((l1, l2), value, share) = (self.penalty_at(column), value.narrow(), *share * self.fade);
                         *weight = shrink(*weight * (1.0 - share * l2) - (pull * value + share * *gradient), share * l1);
@@ -155,34 +149,6 @@ impl Batch<'_> {
                 (self.penalty.0 * factors[column] as f32, self.penalty.1 * factors[column] as f32)
             }
         }
-    }
-
-    #[inline(always)]
-    fn gather_shrunk<S: Simd>(
-        &self,
-        simd: S,
-        rows: impl Rows,
-        id: u32,
-        table: &[f32],
-        scores: &mut [f32],
-        reach: &mut [f32],
-    ) {
-        let (mut score, mut squares) = (f32x8::splat(simd, 0.0), f32x8::splat(simd, 0.0));
-        rows.groups(
-            id,
-            #[inline(always)]
-            |columns, values| {
-                let values = f32x8::load_array(simd, values);
-                let weights = shrink_lanes(
-                    f32x8::load_array(simd, columns.map(|column| table[column])),
-                    self.threshold,
-                );
-                score = values.mul_add(weights, score);
-                squares = (values * values).mul_add(awake(simd, weights), squares);
-            },
-        );
-        scores[0] += score.reduce_sum();
-        reach[0] = squares.reduce_sum();
     }
 
     #[inline(always)]
@@ -257,14 +223,8 @@ impl Batch<'_> {
 }
 
 #[inline(always)]
-fn gather_single<const RECORD: usize>(
-    rows: impl Rows,
-    id: u32,
-    table: &[f32],
-    scores: &mut [f32],
-    reach: &mut [f32],
-) {
-    let (table, mut score, mut squares) = (table.as_chunks::<RECORD>().0, 0.0, 0.0);
+fn gather_saga(rows: impl Rows, id: u32, table: &[f32], scores: &mut [f32], reach: &mut [f32]) {
+    let (table, mut score, mut squares) = (table.as_chunks::<4>().0, 0.0, 0.0);
     for (column, value) in rows.entries(id) {
         let value = value.narrow();
         score += value * table[column][0];

@@ -53,6 +53,15 @@ fn expit<S: Simd>(simd: S, score: f32x8<S>) -> f32x8<S> {
     score.simd_gt(0.0).select(f32x8::splat(simd, 1.0), odds) / (odds + 1.0)
 }
 
+/// The same to 4%, in a fifth of the time: a float's bits are nearly its logarithm.
+#[inline(always)]
+fn rough_expit<S: Simd>(score: f32x8<S>) -> f32x8<S> {
+    const UNIT: f32 = (1 << 23) as f32;
+    let bits = score.max(-40.0).min(40.0).mul_add(-UNIT * std::f32::consts::LOG2_E, 126.95 * UNIT);
+    (f32x8::from_bits(bits.to_int::<fearless_simd::i32x8<S>>().cast_unsigned()) + 1.0)
+        .approximate_recip()
+}
+
 /// The sigmoid's greatest slope between two probabilities.
 #[inline(always)]
 fn steepest<S: Simd>(a: f32x8<S>, b: f32x8<S>) -> f32x8<S> {
@@ -75,7 +84,7 @@ pub(crate) fn sigmoid<S: Simd>(simd: S, visit: Visit, rows: usize, tally: &mut T
     // The probability of the wrong class: now, as remembered, and after a whole step. Where it
     // comes to rest lies between the first and the nearer of the other two.
     let (wrong, remembered) = (expit(simd, against), sign * slope);
-    let after = expit(simd, reach.mul_add(remembered - wrong, against));
+    let after = rough_expit(reach.mul_add(remembered - wrong, against));
     let far = after.max(wrong.min(remembered)).min(wrong.max(remembered));
     let curvature = steepest(wrong, far);
     let change = sign * visit.fade * (wrong - remembered) / reach.mul_add(curvature, 1.0);

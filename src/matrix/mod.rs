@@ -10,7 +10,7 @@ pub use columns::Outlier;
 pub use view::{Entries, Indices, Values, View};
 
 use crate::Result;
-use crate::kernels::prefetch;
+use crate::kernels::rows::prefetch_head;
 use crate::runtime::Runtime;
 
 /// A matrix whose structure is sound, whose values are finite and which has no duplicate entries.
@@ -120,15 +120,16 @@ impl<'a> Matrix<'a> {
         self.stored().div_ceil(self.rows()).max(1)
     }
 
-    /// Starts loading where these rows begin.
-    pub(crate) fn prefetch_starts<'r>(&self, rows: impl Iterator<Item = &'r u32>) {
-        if let Entries::Sparse { starts, .. } = self.view().entries {
-            for &row in rows {
-                match starts {
-                    Indices::U32(starts) => prefetch(starts.as_ptr().wrapping_add(row as usize)),
-                    Indices::U64(starts) => prefetch(starts.as_ptr().wrapping_add(row as usize)),
-                }
+    /// Starts loading where `count` rows begin, from `first` on.
+    pub(crate) fn prefetch_starts(&self, first: usize, count: usize) {
+        match self.view.entries {
+            Entries::Sparse { starts: Indices::U32(starts), .. } => {
+                prefetch_head(starts, first, count)
             }
+            Entries::Sparse { starts: Indices::U64(starts), .. } => {
+                prefetch_head(starts, first, count)
+            }
+            Entries::Dense => (),
         }
     }
 

@@ -14,6 +14,8 @@ use crate::runtime::{Runtime, alloc};
 const MOST_ROWS: usize = 256;
 /// Stored values and scores in a block: 128 to 256 KB, within any recent L2 cache.
 const VALUES: usize = 1 << 14;
+/// The same where each value brings a cache line of sums, which should stay in the L1 cache.
+const SCATTERED_VALUES: usize = 1 << 9;
 /// A matrix product needs this many rows to repay reading the coefficients.
 const LEAST_PRODUCT_ROWS: usize = 64;
 
@@ -73,8 +75,13 @@ impl<'a> Block<'a> {
         let (matrix, stride) = (problem.matrix, Self::stride_of(problem));
         let product = stride > 1 && !matrix.is_sparse() && matrix.columns() <= VALUES;
         let least = if product { LEAST_PRODUCT_ROWS } else { LANES };
+        let values = if stride == 1 && matrix.is_sparse() && matrix.columns() > VALUES {
+            SCATTERED_VALUES
+        } else {
+            VALUES
+        };
         let rows =
-            (VALUES / (matrix.row_length() + stride)).clamp(least, MOST_ROWS) / LANES * LANES;
+            (values / (matrix.row_length() + stride)).clamp(least, MOST_ROWS) / LANES * LANES;
         let room = |len| alloc::with_capacity::<f64>(len, "a block of rows");
         let mut block = Self {
             problem,
@@ -95,16 +102,19 @@ impl<'a> Block<'a> {
             .filter(|&position| keep(position))
             .map(|position| problem.row(position))
             .filter(|&row| problem.weight(row) > 0.0);
-        loop {
+        for count in 0usize.. {
             block.ids.clear();
             block.ids.extend(ids.by_ref().take(rows));
             if block.ids.is_empty() {
-                return Ok(());
+                break;
             }
-            runtime.check()?;
+            if count % (VALUES / values) == 0 {
+                runtime.check()?;
+            }
             block.load_targets();
             visit(&mut block)?;
         }
+        Ok(())
     }
 
     fn load_targets(&mut self) {
@@ -122,15 +132,13 @@ impl<'a> Block<'a> {
     /// `out = X w + b`, with `padding` in the lanes that are no class.
     fn multiply(&mut self, (padded, spacing): (&[f64], usize), padding: f64, out: &mut Vec<f64>) {
         let (weights, intercepts) = padded.split_at(padded.len() - self.stride);
-        let mut start = intercepts.to_vec();
-        if !self.problem.intercept {
-            start.fill(0.0);
-        }
-        start[self.problem.width()..].fill(padding);
+        let intercept = |class: usize| if self.problem.intercept { intercepts[class] } else { 0.0 };
         out.clear();
-        out.resize(self.curvatures.len(), start[0]);
+        out.resize(self.curvatures.len(), if self.stride == 1 { intercept(0) } else { padding });
         if self.stride > 1 {
-            out.chunks_exact_mut(self.stride).for_each(|row| row.copy_from_slice(&start));
+            let (first, others) = out.split_at_mut(self.stride);
+            (0..self.problem.width()).for_each(|class| first[class] = intercept(class));
+            others.chunks_exact_mut(self.stride).for_each(|row| row.copy_from_slice(first));
         }
         add_scores(
             &self.problem.matrix.view(),

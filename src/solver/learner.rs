@@ -11,6 +11,7 @@ use crate::Result;
 use crate::error::ensure;
 use crate::kernels::leader::{Class, Group};
 use crate::kernels::math::{exp_f32, ln_f32};
+use crate::kernels::rows::Octet;
 use crate::kernels::table::LANES;
 use crate::kernels::{Real, Rows, prefetch, vectorize, with_rows};
 use crate::matrix::{Values, View};
@@ -75,7 +76,7 @@ impl<W: Real> Learner<'_, W> {
         groups.clear();
         with_rows!(view, rows => {
             order.get(4).inspect(|&&ahead| rows.prefetch(ahead, 24));
-            rows.groups(order[0], #[inline(always)] |columns, values| {
+            rows.groups(order[0], order[0], #[inline(always)] |Octet { columns, values, .. }| {
                 for column in columns {
                     prefetch(self.weights.as_ptr().wrapping_add(column * width));
                     prefetch(self.state.as_ptr().wrapping_add(column * width));

@@ -41,6 +41,8 @@ pub(super) struct Hand {
     pub slopes: Vec<f32>,
     /// Each row's run and its place there.
     homes: Vec<(u32, u32)>,
+    /// Every row of the runs, and whether it is due.
+    offers: Vec<(u32, bool)>,
 }
 
 /// Whether neighbouring rows share their label, or their columns, far more than chance has it.
@@ -97,66 +99,103 @@ impl<'a> Schedule<'a> {
         (rows / self.run).max(1).next_multiple_of(self.streams)
     }
 
-    /// Lays out the rows of `runs` that are due. An easy row rests for 1, 3 or 7 epochs: the
-    /// longer, the easier it is and the longer the fit has run.
-    pub fn deal(&self, runs: &[Run], hand: &mut Hand) {
-        let Self { lanes, scale, epoch, easy, .. } = *self;
-        let problem = *self.problem;
-        for run in runs {
-            prefetch_head(run.slopes, 0, run.slopes.len().min(4096));
-            prefetch_head(problem.labels, problem.row(run.first as usize) as usize, self.run);
+    /// The weighted slope from which a row is due in this epoch, by its phase. An easy row rests
+    /// for 1, 3 or 7 epochs: the longer, the easier it is and the longer the fit has run.
+    fn bars(&self) -> [f32; 8] {
+        let longest = ((self.epoch / 2 + 2).next_power_of_two() / 2 - 1).min(7);
+        std::array::from_fn(|phase| match (phase as u32 + self.epoch) & longest {
+            0 => 0.0,
+            turn => self.easy / (1 << (2 * turn.trailing_zeros())) as f32,
+        })
+    }
+
+    /// Fills in each of a run's rows, and whether it is due.
+    #[inline(always)]
+    fn review(&self, run: &Run, bars: &[f32; 8], offers: &mut [(u32, bool)]) {
+        let (problem, lanes, scale) = (*self.problem, self.lanes, self.scale);
+        let due = |row: u32, weight: f32, slope: f32| {
+            let bar = bars[(row.wrapping_mul(0x9E37_79B9) >> 29) as usize];
+            (row, !((weight * slope.abs() < bar) | (weight == 0.0)))
+        };
+        let (offers, beyond) = offers.split_at_mut(run.slopes.len() / lanes);
+        beyond.fill((0, false));
+        if lanes == 1 && problem.rows.is_none() && problem.weights.is_none() {
+            for ((offer, row), &slope) in offers.iter_mut().zip(run.first..).zip(&*run.slopes) {
+                *offer = due(row, 1.0, slope);
+            }
+            return;
         }
-        let longest = (epoch / 2 + 2).next_power_of_two() / 2 - 1;
-        hand.homes.resize(runs.len() * self.run + 1, (0, 0));
-        hand.ids.resize(hand.homes.len(), 0);
-        let (homes, ids, mut count) = (&mut hand.homes[..], &mut hand.ids[..], 0);
-        let mut offer = |index: usize, run: &Run, place: usize| {
+        for (place, offer) in offers.iter_mut().enumerate() {
             let row = problem.row(run.first as usize + place);
             let own = if lanes == 1 { place } else { place * lanes + problem.label(row) as usize };
-            let weight =
-                problem.weights.map_or(1.0, |weights| (weights[row as usize] * scale) as f32);
-            let size = weight * run.slopes[own].abs();
-            let rests = u32::from(size < easy)
-                + 2 * u32::from(size < easy / 4.0)
-                + 4 * u32::from(size < easy / 16.0);
-            let due = ((row.wrapping_mul(0x9E37_79B9) >> 29) + epoch) & rests & longest == 0;
-            (homes[count], ids[count]) = ((index as u32, place as u32), row);
-            count += usize::from(due & (weight > 0.0));
+            *offer = due(row, (problem.weight(row) * scale) as f32, run.slopes[own]);
+        }
+    }
+
+    /// Lays out the rows of `runs` that are due.
+    pub fn deal(&self, runs: &[Run], hand: &mut Hand) {
+        let (problem, lanes) = (*self.problem, self.lanes);
+        let load = |run: &Run| {
+            let first = problem.row(run.first as usize) as usize;
+            prefetch_head(run.slopes, 0, run.slopes.len().min(4096) + 15);
+            prefetch_head(problem.labels, first, self.run + 15);
+            problem.matrix.prefetch_starts(first, self.run + 15);
         };
-        if self.streams == 1 {
-            for (index, run) in runs.iter().enumerate() {
-                (0..run.slopes.len() / lanes).for_each(|place| offer(index, run, place));
+        // Asking for a whole hand at once was slower than asking a few runs ahead.
+        let lead = (256 / self.run).clamp(1, 8);
+        runs.iter().take(lead).for_each(load);
+        let bars = self.bars();
+        hand.offers.resize(runs.len() * self.run, (0, false));
+        for (index, offers) in hand.offers.chunks_exact_mut(self.run).enumerate() {
+            runs.get(index + lead).inspect(|run| load(run));
+            self.review(&runs[index], &bars, offers);
+        }
+        hand.homes.resize(hand.offers.len() + 1, (0, 0));
+        hand.ids.resize(hand.homes.len(), 0);
+        let (homes, ids, mut count) = (&mut hand.homes[..], &mut hand.ids[..], 0);
+        let mut take = |index: usize, place: usize, (row, due): (u32, bool)| {
+            (homes[count], ids[count]) = ((index as u32, place as u32), row);
+            count += usize::from(due);
+        };
+        let groups = hand.offers.chunks(self.streams * self.run).zip((0..).step_by(self.streams));
+        for (offers, first) in groups {
+            if self.streams == 1 {
+                offers.iter().enumerate().for_each(|(place, &offer)| take(first, place, offer));
+                continue;
             }
-        } else {
-            for (first, streams) in (0..).step_by(self.streams).zip(runs.chunks(self.streams)) {
-                for place in 0..self.run {
-                    let long_enough =
-                        (first..).zip(streams).filter(|(_, run)| place * lanes < run.slopes.len());
-                    long_enough.for_each(|(index, run)| offer(index, run, place));
+            for place in 0..self.run {
+                for (index, &offer) in (first..).zip(offers[place..].iter().step_by(self.run)) {
+                    take(index, place, offer);
                 }
             }
         }
         hand.homes.truncate(count);
         hand.ids.truncate(count);
-        problem.matrix.prefetch_starts(hand.ids.iter().step_by(if self.streams == 1 {
-            self.run.min(8)
-        } else {
-            1
-        }));
         self.load_targets(hand);
-        hand.slopes.resize(count * lanes + LANES, 0.0);
-        for (&(run, place), slopes) in hand.homes.iter().zip(hand.slopes.chunks_exact_mut(lanes)) {
-            copy_slopes(slopes, &runs[run as usize].slopes[place as usize * lanes..][..lanes]);
+        hand.slopes.resize(hand.ids.len() * lanes + LANES, 0.0);
+        let homes = hand.homes.iter().map(|&(run, place)| (run as usize, place as usize));
+        // A call to `memcpy` would cost more than a single slope does.
+        if lanes == 1 {
+            homes
+                .zip(&mut hand.slopes)
+                .for_each(|((run, at), slope)| *slope = runs[run].slopes[at]);
+        } else {
+            for ((run, at), slopes) in homes.zip(hand.slopes.chunks_exact_mut(lanes)) {
+                slopes.copy_from_slice(&runs[run].slopes[at * lanes..][..lanes]);
+            }
         }
     }
 
     /// Returns a hand's slopes to their runs.
     pub fn collect(&self, hand: &Hand, runs: &mut [Run]) {
-        for (&(run, place), slopes) in hand.homes.iter().zip(hand.slopes.chunks_exact(self.lanes)) {
-            copy_slopes(
-                &mut runs[run as usize].slopes[place as usize * self.lanes..][..self.lanes],
-                slopes,
-            );
+        let lanes = self.lanes;
+        let homes = hand.homes.iter().map(|&(run, place)| (run as usize, place as usize));
+        if lanes == 1 {
+            homes.zip(&hand.slopes).for_each(|((run, at), slope)| runs[run].slopes[at] = *slope);
+        } else {
+            for ((run, at), slopes) in homes.zip(hand.slopes.chunks_exact(lanes)) {
+                runs[run].slopes[at * lanes..][..lanes].copy_from_slice(slopes);
+            }
         }
     }
 
@@ -196,15 +235,5 @@ impl<'a> Schedule<'a> {
             Ok(sum)
         })?;
         Ok(parts.iter().sum::<f64>() * stride as f64 / self.scale)
-    }
-}
-
-/// A call to `memcpy` would cost more than a row's few slopes do.
-#[inline(always)]
-fn copy_slopes(target: &mut [f32], source: &[f32]) {
-    if let ([target], [source]) = (&mut *target, source) {
-        *target = *source;
-    } else {
-        target.copy_from_slice(source);
     }
 }

@@ -102,15 +102,16 @@ impl Sweep<'_> {
         let (mut scores, mut squares) = (vec![0.0; LANES * lanes], vec![0.0; LANES * lanes]);
         let mut dampers = vec![[0.0; LANES]; lanes / LANES];
         let mut row = vec![0.0; self.means.len().next_multiple_of(LANES)];
-        let mut tally = Tally::default();
+        let (mut tally, single) = (Tally::default(), lanes == 1 && !layout.saga);
         // Rows are prefetched this many ahead.
-        let lead = (340 / self.schedule.problem.matrix.row_length()).clamp(1, 32);
+        let lead = (256 / self.schedule.problem.matrix.row_length()).clamp(1, 32);
         vectorize!(simd => for first in (0..hand.ids.len()).step_by(steps.batch) {
             let ids = &hand.ids[first..hand.ids.len().min(first + steps.batch)];
             let batch = Batch { ids, next: &hand.ids[first + 1..], fade: fade(first), ..self.template };
             let ahead = hand.ids.get(first + lead..).unwrap_or_default();
             self.start_scores(table, ids, &mut scores);
             match row.is_empty() {
+                true if single => batch.gather_single(table, ahead, &mut scores, &mut squares),
                 true => batch.gather(table, ahead, &mut scores, &mut squares),
                 false => batch.gather_dense(table, ahead, self.means, &mut row, &mut scores, &mut squares),
             }
@@ -137,6 +138,7 @@ impl Sweep<'_> {
                 }
             }
             match row.is_empty() {
+                true if single => batch.scatter_single(table, &scores),
                 true => batch.scatter(table, &scores),
                 false => batch.scatter_dense(table, &row, &scores),
             }
