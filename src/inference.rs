@@ -2,9 +2,9 @@
 
 use crate::Result;
 use crate::error::ensure;
+use crate::kernels::gram::{Selection, ShiftedRows};
 use crate::kernels::vector::add_scaled;
 use crate::kernels::{Rows, linalg, with_rows};
-use crate::matrix::View;
 use crate::objective::{Block, Problem};
 use crate::runtime::{Runtime, alloc};
 
@@ -30,6 +30,9 @@ pub fn gradient_products(
         "expected {size} coefficients, and a shift for each column"
     );
     let padded = Block::pad(problem, coefficients, runtime)?;
+    let numbers = alloc::collect(0..=outline.columns as u32, PURPOSE)?;
+    let (columns, slots) = (&numbers[..outline.columns], &numbers[1..]);
+    let selection = Selection { columns, shifts, slots, bias: problem.intercept.into() };
     let short = (outline.row_length as f64) < SHORT_ROW * outline.columns as f64;
     // Each thread has a square of its own, so large ones get few threads.
     let area = size.saturating_mul(size);
@@ -37,7 +40,7 @@ pub fn gradient_products(
     let sums = runtime.map(crate::runtime::even_ranges(problem.count(), threads), |positions| {
         let mut sum: Vec<f64> = alloc::zeros(area, PURPOSE)?;
         let mut panel = alloc::with_capacity(if short { 0 } else { PANEL * size }, PURPOSE)?;
-        let mut reader = ShiftedRows::new(shifts, problem.intercept);
+        let mut reader = ShiftedRows::new(&selection);
         let mut gradient = Vec::new();
         let visit = |block: &mut Block| {
             block.differentiate(&padded);
@@ -75,38 +78,6 @@ pub fn gradient_products(
         total
     });
     Ok(total.unwrap_or_default())
-}
-
-/// Reads rows less their shifts, with the intercept as a last column.
-struct ShiftedRows {
-    /// The entries of an empty row.
-    blank: Vec<(usize, f64)>,
-    /// Each column's place among those, if it has a shift.
-    places: Vec<Option<usize>>,
-    entries: Vec<(usize, f64)>,
-}
-
-impl ShiftedRows {
-    fn new(shifts: &[f64], intercept: bool) -> Self {
-        let (mut blank, mut places) = (Vec::new(), vec![None; shifts.len()]);
-        for (column, &shift) in shifts.iter().enumerate().filter(|&(_, &shift)| shift != 0.0) {
-            places[column] = Some(blank.len());
-            blank.push((column, -shift));
-        }
-        blank.push((shifts.len(), f64::from(intercept)));
-        Self { blank, places, entries: Vec::new() }
-    }
-
-    fn read(&mut self, view: &View, row: u32) -> &[(usize, f64)] {
-        self.entries.clone_from(&self.blank);
-        with_rows!(view, rows => for (column, value) in rows.entries(row) {
-            match self.places[column] {
-                Some(place) => self.entries[place].1 += f64::from(value),
-                None => self.entries.push((column, value.into())),
-            }
-        });
-        &self.entries
-    }
 }
 
 /// The weighted standard deviation of each column.

@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::error::ensure;
+use crate::kernels::vector::shrink;
 use crate::runtime::alloc;
 
 /// The penalty on one coefficient.
@@ -22,12 +23,6 @@ pub struct Penalty {
     pub factors: Option<Vec<f64>>,
     /// The penalty on the intercepts, normally none.
     pub intercept: Strength,
-}
-
-/// `value`, moved towards zero by `threshold` and no further.
-#[inline(always)]
-pub fn shrink(value: f64, threshold: f64) -> f64 {
-    value - value.max(-threshold).min(threshold)
 }
 
 impl Strength {

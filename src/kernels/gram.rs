@@ -16,10 +16,43 @@ pub struct Selection<'a> {
     pub columns: &'a [u32],
     /// What to subtract from each.
     pub shifts: &'a [f64],
-    /// For each column of a sparse matrix, one more than its slot, or 0 if it is not chosen.
+    /// For each column, one more than its slot, or 0 if it is not chosen. A [`Gram`] of dense
+    /// rows needs none.
     pub slots: &'a [u32],
     /// The intercept's value in every row: 1, or 0 if there is none.
     pub bias: f64,
+}
+
+/// Reads rows as `(slot, value)` pairs: the chosen columns less their shifts, and the intercept.
+pub struct ShiftedRows<'a> {
+    selection: &'a Selection<'a>,
+    /// The entries of an empty row.
+    blank: Vec<(usize, f64)>,
+    entries: Vec<(usize, f64)>,
+}
+
+impl<'a> ShiftedRows<'a> {
+    pub fn new(selection: &'a Selection<'a>) -> Self {
+        let shifts = selection.shifts.iter().map(|shift| -shift).enumerate();
+        let bias = (selection.columns.len(), selection.bias);
+        let blank = shifts.filter(|entry| entry.1 != 0.0).chain([bias]).collect();
+        Self { selection, blank, entries: Vec::new() }
+    }
+
+    pub fn read(&mut self, view: &View, row: u32) -> &[(usize, f64)] {
+        let Selection { shifts, slots, .. } = *self.selection;
+        self.entries.clone_from(&self.blank);
+        with_rows!(view, rows => for (column, value) in rows.entries(row) {
+            let Some(slot) = (slots[column] as usize).checked_sub(1) else { continue };
+            if shifts[slot] == 0.0 {
+                self.entries.push((slot, value.into()));
+            } else {
+                let at = self.blank.partition_point(|entry| entry.0 < slot);
+                self.entries[at].1 += f64::from(value);
+            }
+        });
+        &self.entries
+    }
 }
 
 /// One thread's sum. The sigmoid's row Hessian is a number. The softmax's is `diag(q) - q q' / s`,
@@ -37,8 +70,7 @@ pub struct Gram<'a> {
     panel: Vec<f64>,
     curvatures: Vec<f64>,
     scaled: Vec<f64>,
-    entries: Vec<(usize, f64)>,
-    shifted: Vec<(usize, f64)>,
+    reader: ShiftedRows<'a>,
 }
 
 impl<'a> Gram<'a> {
@@ -46,7 +78,6 @@ impl<'a> Gram<'a> {
     pub fn new(selection: &'a Selection<'a>, width: usize, by_entries: bool) -> Result<Self> {
         let slots = selection.columns.len() + 1;
         let (size, panel) = (slots * width, if by_entries { 0 } else { PANEL });
-        let shifts = selection.shifts.iter().enumerate();
         Ok(Self {
             selection,
             width,
@@ -59,18 +90,15 @@ impl<'a> Gram<'a> {
             panel: alloc::with_capacity(panel * slots, PURPOSE)?,
             curvatures: Vec::new(),
             scaled: alloc::zeros(if width > 1 { panel * size } else { 0 }, PURPOSE)?,
-            entries: Vec::new(),
-            shifted: shifts
-                .filter(|(_, shift)| **shift != 0.0)
-                .map(|(slot, shift)| (slot, -shift))
-                .collect(),
+            reader: ShiftedRows::new(selection),
         })
     }
 
     /// Adds a row, given its sigmoid's curvature or its softmax's weighted probabilities.
     pub fn add(&mut self, view: &View, row: u32, curvature: &[f64]) {
         if self.by_entries {
-            self.read_entries(view, row);
+            self.reader.read(view, row);
+            self.reader.entries.sort_unstable_by_key(|entry| entry.0);
             return vectorize!(_ => self.add_entries(curvature));
         }
         let Selection { columns, shifts, slots, bias } = *self.selection;
@@ -102,30 +130,14 @@ impl<'a> Gram<'a> {
         }
     }
 
-    fn read_entries(&mut self, view: &View, row: u32) {
-        let Selection { columns, shifts, slots, bias } = *self.selection;
-        self.entries.clone_from(&self.shifted);
-        with_rows!(view, rows => for (column, value) in rows.entries(row) {
-            let Some(slot) = (slots[column] as usize).checked_sub(1) else { continue };
-            if shifts[slot] == 0.0 {
-                self.entries.push((slot, value.into()));
-            } else {
-                let at = self.shifted.partition_point(|entry| entry.0 < slot);
-                self.entries[at].1 += f64::from(value);
-            }
-        });
-        self.entries.push((columns.len(), bias));
-        self.entries.sort_unstable_by_key(|entry| entry.0);
-    }
-
     #[inline(always)]
     fn add_entries(&mut self, curvature: &[f64]) {
         let (width, size) = (self.width, (self.selection.columns.len() + 1) * self.width);
         let weight: f64 = curvature.iter().sum();
-        for (index, &(slot, value)) in self.entries.iter().enumerate() {
+        for (index, &(slot, value)) in self.reader.entries.iter().enumerate() {
             for (class, own) in curvature.iter().enumerate() {
                 let line = &mut self.sum[(slot * width + class) * size..][..size];
-                for &(other, other_value) in &self.entries[index..] {
+                for &(other, other_value) in &self.reader.entries[index..] {
                     let term = own * value * other_value;
                     line[other * width + class] += term;
                     if width > 1 {

@@ -6,6 +6,7 @@
 use fearless_simd::{f32x8, prelude::*};
 
 use super::gather::for_tiles;
+use super::vector::shrink;
 use super::{Real, Rows, vectorize, with_rows};
 use crate::matrix::View;
 
@@ -76,13 +77,7 @@ pub struct Batch<'a> {
     pub fade: f32,
 }
 
-/// `value`, moved towards zero by `threshold` and no further.
-#[inline(always)]
-pub fn shrink(value: f32, threshold: f32) -> f32 {
-    let below = if value < threshold { value } else { threshold };
-    value - if below > -threshold { below } else { -threshold }
-}
-
+/// [`shrink`] for each lane.
 #[inline(always)]
 pub fn shrink_lanes<S: Simd>(values: f32x8<S>, threshold: f32) -> f32x8<S> {
     values - values.min(threshold).max(-threshold)

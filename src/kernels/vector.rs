@@ -1,5 +1,7 @@
 //! Dot products and their kin. Call them from inside `vectorize!`.
 
+use std::ops::{Neg, Sub};
+
 use fearless_simd::{f64x4, prelude::*};
 
 use super::Real;
@@ -51,4 +53,14 @@ pub fn add_scaled(target: &mut [f64], scale: f64, source: &[f64]) {
     for (target, source) in target.iter_mut().zip(source) {
         *target += scale * source;
     }
+}
+
+/// `value`, moved towards zero by `threshold` and no further.
+#[inline(always)]
+pub fn shrink<T: Copy + PartialOrd + Neg<Output = T> + Sub<Output = T>>(
+    value: T,
+    threshold: T,
+) -> T {
+    let below = if value < threshold { value } else { threshold };
+    value - if below > -threshold { below } else { -threshold }
 }

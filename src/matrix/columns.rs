@@ -55,7 +55,7 @@ fn exponent(value: f64) -> i32 {
 
 impl Matrix<'_> {
     /// The columns of a sparse matrix that have an entry, the commonest first: side by side, they
-    /// take a fraction of the cache.
+    /// take a fraction of the cache. A matrix with no entry keeps its first column.
     pub(crate) fn used_columns(&self, runtime: &Runtime) -> Result<Vec<u32>> {
         const PURPOSE: &str = "finding the columns in use";
         let view = self.view();
@@ -84,6 +84,9 @@ impl Matrix<'_> {
                 counts[column as usize] == 0 && used[column as usize].load(Relaxed)
             }),
         );
+        if ranked.is_empty() {
+            ranked.push(0);
+        }
         Ok(ranked)
     }
 

@@ -1,12 +1,11 @@
 //! Many problems under one penalty, such as each label against the rest.
 
-use super::abreast;
 use crate::Result;
 use crate::kernels::lanes::LANES;
 use crate::objective::{DataLoss, Depth, Objective, Problem};
 use crate::penalty::Penalty;
 use crate::runtime::{Runtime, alloc};
-use crate::solver::{self, Fit, Report, Settings};
+use crate::solver::{self, Fit, Report, Settings, abreast};
 
 /// Fits the problems side by side, each from its start if `starts` has one.
 pub fn fit_each(

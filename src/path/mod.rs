@@ -1,6 +1,5 @@
 //! Regularisation paths: runs of fits in which each starts from the one before.
 
-mod abreast;
 mod each;
 mod held_out;
 mod point;
@@ -16,11 +15,13 @@ pub use each::fit_each;
 
 use crate::Result;
 use crate::kernels::lanes::LANES;
-use crate::matrix::Matrix;
 use crate::objective::Problem;
 use crate::penalty::Penalty;
 use crate::runtime::{Runtime, lock};
-use crate::solver::{self, Report, Settings};
+use crate::solver::{self, Columns, Report, Settings, abreast};
+
+/// The bytes that a coefficient costs. One copy of the indices serves many fits.
+const STATE: usize = 200;
 
 /// One problem under a run of penalties.
 pub struct Path<'a> {
@@ -56,7 +57,7 @@ pub fn trace(
     runtime: &Runtime,
 ) -> Result<Vec<Vec<Step>>> {
     let Some(first) = paths.first() else { return Ok(Vec::new()) };
-    let columns = Columns::of(&first.problem, runtime)?;
+    let columns = Columns::of(&first.problem, STATE, runtime)?;
     // Taking turns at every step keeps all threads busy to the end, whatever the count of paths.
     let waiting: Mutex<VecDeque<_>> =
         Mutex::new((0..paths.len()).filter(|&at| !paths[at].penalties.is_empty()).collect());
@@ -108,13 +109,12 @@ pub fn trace_abreast(
     else {
         return Ok(results);
     };
-    let columns = Columns::of(&first.problem, runtime)?;
+    let columns = Columns::of(&first.problem, STATE, runtime)?;
     let cells = cells_over(&columns.matrix);
     let share = runtime.shared_among(cells.len().div_ceil(LANES));
     let groups = runtime.map(cells.chunks(LANES), |cells| {
         let posed = cells.iter().map(|&(step, at)| {
-            let problem = Problem { matrix: &columns.matrix, ..paths[at].problem };
-            (problem, paths[at].penalties[step].strength.l2)
+            (columns.problem(&paths[at].problem), paths[at].penalties[step].strength.l2)
         });
         let fits = abreast::fit(&posed.collect::<Vec<_>>(), settings, &share)?;
         let steps = fits.into_iter().zip(cells).map(|(fit, &(_, at))| {
@@ -130,28 +130,6 @@ pub fn trace_abreast(
     Ok(results)
 }
 
-/// The matrix without its empty columns, where they would be most of every fit's coefficients.
-struct Columns<'a> {
-    matrix: Matrix<'a>,
-    used: Option<Vec<u32>>,
-}
-
-impl<'a> Columns<'a> {
-    fn of(problem: &Problem<'a>, runtime: &Runtime) -> Result<Self> {
-        let matrix = problem.matrix;
-        if matrix.is_sparse() {
-            let used = matrix.used_columns(runtime)?;
-            let empty = matrix.columns() - used.len();
-            // A solver keeps about 100 bytes for a coefficient; new indices take 4 for a value.
-            let pays = 25 * empty * problem.width() > matrix.stored();
-            if pays && 4 * empty > matrix.columns() && !used.is_empty() {
-                return Ok(Self { matrix: matrix.renumbered(&used, runtime)?, used: Some(used) });
-            }
-        }
-        Ok(Self { matrix: matrix.clone(), used: None })
-    }
-}
-
 fn advance(
     path: &Path,
     done: &[Step],
@@ -160,16 +138,11 @@ fn advance(
     runtime: &Runtime,
 ) -> Result<Step> {
     runtime.check()?;
-    let problem = Problem { matrix: &columns.matrix, ..path.problem };
-    let (used, width) = (columns.used.as_deref(), problem.width());
-    let penalty = path.penalties[done.len()];
-    penalty.validate(path.problem.matrix.columns())?;
-    let restricted = used.map(|used| penalty.restricted(used)).transpose()?;
+    let problem = columns.problem(&path.problem);
+    let penalty = columns.penalty(path.penalties[done.len()])?;
     let last = done.last().map(|step| &step.point).or(path.start.as_ref());
-    let start =
-        last.map(|point| point.expand(used, problem.matrix.columns(), width)).transpose()?;
-    let penalty = restricted.as_ref().unwrap_or(penalty);
-    let fit = solver::fit(&problem, penalty, settings, start.as_deref(), None, runtime)?;
+    let start = last.map(|point| point.expand(columns, problem.width())).transpose()?;
+    let fit = solver::fit(&problem, &penalty, settings, start.as_deref(), None, runtime)?;
     finish(path, columns, fit.coefficients, fit.report, runtime)
 }
 
@@ -183,9 +156,7 @@ fn finish(
     let score = path.held_out.as_ref();
     let score =
         score.map(|rows| rows.score(&columns.matrix, &coefficients, runtime)).transpose()?;
+    columns.rename(&mut report);
     let used = columns.used.as_deref();
-    if let Some(used) = used {
-        report.separating.iter_mut().for_each(|column| *column = used[*column] as usize);
-    }
     Ok(Step { score, point: Point::of(coefficients, used, path.problem.width())?, report })
 }

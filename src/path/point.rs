@@ -1,14 +1,17 @@
 //! Coefficients kept compactly.
 
+use std::borrow::Cow;
+
 use crate::Result;
 use crate::error::ensure;
 use crate::runtime::alloc;
+use crate::solver::Columns;
 
 const PURPOSE: &str = "the path's coefficients";
 
 /// A model's coefficients, less the columns in which all are zero.
 pub struct Point {
-    /// The columns that `values` covers, ascending; all if absent.
+    /// The columns that `values` covers, in any order; all if absent.
     pub columns: Option<Vec<u32>>,
     /// Feature-major, with the intercepts last.
     pub values: Vec<f64>,
@@ -36,27 +39,28 @@ impl Point {
         Ok(Self { columns: Some(columns), values })
     }
 
-    /// The coefficients for `count` columns: those in `used`, or all.
-    pub(super) fn expand(
-        &self,
-        used: Option<&[u32]>,
-        count: usize,
-        width: usize,
-    ) -> Result<Vec<f64>> {
-        let Some(columns) = &self.columns else { return alloc::copy(&self.values, PURPOSE) };
+    /// The coefficients for the columns that are `kept`.
+    pub(super) fn expand(&self, kept: &Columns, width: usize) -> Result<Cow<'_, [f64]>> {
+        let covered = self.columns.as_ref().map_or(kept.all, Vec::len);
         ensure!(
-            self.values.len() == (columns.len() + 1) * width,
-            "a path's start must have {width} values for each of its columns"
+            self.values.len() == (covered + 1) * width
+                && self.columns.iter().flatten().all(|&column| (column as usize) < kept.all),
+            "a path's start must have {width} values for each of its columns of X"
         );
+        let Some(columns) = &self.columns else { return kept.narrow(&self.values) };
+        // For each column, one more than its place in this point.
+        let mut places: Vec<u32> = alloc::zeros(kept.all, PURPOSE)?;
+        columns.iter().zip(1..).for_each(|(&column, place)| places[column as usize] = place);
+        let count = kept.matrix.columns();
         let mut coefficients = alloc::zeros((count + 1) * width, PURPOSE)?;
-        let mut places = (0..count).map(|at| (at, used.map_or(at as u32, |used| used[at])));
-        for (&column, weights) in columns.iter().zip(self.values.chunks_exact(width)) {
-            if let Some((at, _)) = places.find(|&(_, other)| other == column) {
-                coefficients[at * width..][..width].copy_from_slice(weights);
+        for (at, weights) in coefficients.chunks_exact_mut(width).take(count).enumerate() {
+            let column = kept.used.as_ref().map_or(at, |used| used[at] as usize);
+            if let Some(place) = (places[column] as usize).checked_sub(1) {
+                weights.copy_from_slice(&self.values[place * width..][..width]);
             }
         }
-        coefficients[count * width..].copy_from_slice(&self.values[columns.len() * width..]);
-        Ok(coefficients)
+        coefficients[count * width..].copy_from_slice(&self.values[covered * width..]);
+        Ok(coefficients.into())
     }
 
     pub(super) fn bytes(&self) -> usize {

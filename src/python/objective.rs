@@ -38,10 +38,7 @@ fn compact<'py>(
         if !matrix.is_sparse() {
             return Ok((None, sizes));
         }
-        let mut used = matrix.used_columns(runtime)?;
-        if used.is_empty() {
-            used.push(0);
-        }
+        let used = matrix.used_columns(runtime)?;
         if used.len() == view.columns {
             return Ok((None, sizes));
         }

@@ -3,7 +3,8 @@
 
 use super::curvature::{LARGEST_BLOCK, block_cost, is_narrow};
 use super::newton::{self, Inner};
-use super::session::{Iterate, Outcome, Session, Task};
+use super::session::{Iterate, Outcome, Session};
+use super::task::Task;
 use super::{Fit, Settings, Solver, StopReason, barrier, epochs, lbfgs, separation, sgd};
 use crate::objective::{DataLoss, Objective, Outline, Problem};
 use crate::penalty::Penalty;
@@ -12,12 +13,6 @@ use crate::{Error, Result};
 
 /// Up to this much work in a pass, even hundreds of passes go unnoticed.
 const TINY: f64 = 500.0;
-
-/// Whether a wide problem is likely to go to a stochastic method.
-pub(super) fn expects_few_passes(penalty: &Penalty, settings: &Settings) -> bool {
-    matches!(settings.solver, Solver::Auto | Solver::Saga | Solver::Sgd)
-        && !penalty.has_free_columns()
-}
 
 /// Whether a Newton step takes a few milliseconds at most, so that all digits are nearly free.
 fn is_small(outline: &Outline) -> bool {
@@ -99,14 +94,12 @@ fn choose(session: &mut Session, mut start: Vec<f64>, warm: bool, polish: bool) 
     let hurried = warm && session.settings.max_iter.is_some_and(|most| most < 50);
     if let Some(problem) = task.objective.problem()
         && !hurried
-        && epochs::are_promising(task, problem)?
+        && let Some((iterate, reason)) = epochs::attempt(session, problem, &start, warm)?
     {
-        // Only SAGA takes a penalty for each column.
-        match epochs::run(session, problem, task.penalty.factors.is_some(), &start, warm) {
-            Ok((iterate, StopReason::Stalled)) => start = iterate.coefficients,
-            Err(Error::Memory { .. }) => (),
-            outcome => return outcome,
+        if reason != StopReason::Stalled {
+            return Ok((iterate, reason));
         }
+        start = iterate.coefficients;
     }
     // Under L1, Newton's exact steps win as long as its working sets can be squared.
     if task.penalty.has_l1()
@@ -126,7 +119,7 @@ fn run_solver(session: &mut Session, start: Vec<f64>, warm: bool, polish: bool) 
     match session.settings.solver {
         Solver::Auto => choose(session, start, warm, polish),
         Solver::Lbfgs => lbfgs::run(session, start),
-        Solver::Saga => epochs::run(session, rows()?, true, &start, warm),
+        Solver::Saga => epochs::saga(session, rows()?, &start, warm),
         Solver::Sgd => sgd::run(session, rows()?, start, warm),
         Solver::Newton => newton::run(session, start, Inner::Either, polish),
         Solver::NewtonCg => newton::run(session, start, Inner::ConjugateGradients, polish),
@@ -198,7 +191,8 @@ pub(super) fn run(mut session: Session, start: Option<&[f64]>) -> Result<Fit> {
     if reason == StopReason::Converged && session.limit().is_none() {
         iterate = refine(&mut session, iterate, polish)?;
     }
-    let (mut coefficients, mut report) = (iterate.coefficients, session.report.clone());
+    let (mut coefficients, mut report) =
+        (iterate.coefficients, std::mem::take(&mut session.report));
     if task.outline.width() > 1 {
         let first = task.outline.size() - task.outline.width();
         task.strength(task.outline.columns).centre(&mut coefficients[first..]);

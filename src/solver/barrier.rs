@@ -5,7 +5,8 @@
 //! constant. Its minimum is within `2 mu` for each coefficient of the true one.
 
 use super::newton::{self, Inner};
-use super::session::{Session, Task};
+use super::session::Session;
+use super::task::Task;
 use super::{Settings, StopReason};
 use crate::Result;
 use crate::matrix::Outlier;

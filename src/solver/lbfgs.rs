@@ -5,8 +5,9 @@ use std::collections::VecDeque;
 
 use super::curvature::Curvature;
 use super::line_search::{MOST_TRIALS, Search};
-use super::session::{Iterate, Outcome, Session, Task};
+use super::session::{Iterate, Outcome, Session};
 use super::stop::MARGIN;
+use super::task::Task;
 use crate::Result;
 use crate::objective::Depth;
 use crate::runtime::alloc;

@@ -4,7 +4,8 @@
 use super::StopReason;
 use super::curvature::{Curvature, LARGEST_BLOCK, block_cost};
 use super::line_search::{MOST_TRIALS, Search};
-use super::session::{Iterate, Session, Task};
+use super::session::{Iterate, Session};
+use super::task::Task;
 use crate::Result;
 use crate::kernels::{Rows, with_rows};
 use crate::objective::{Block, Depth, Problem};

@@ -2,12 +2,14 @@
 //! by a duality gap or else by a conservative estimate, and no single coefficient is left behind.
 
 use super::curvature::Curvature;
-use super::session::{Iterate, Outcome, Session, Task};
+use super::session::{Iterate, Outcome, Session};
+use super::task::Task;
 use super::{GapKind, StopReason, separation};
 use crate::Result;
+use crate::kernels::vector::shrink;
 use crate::matrix::Outlier;
 use crate::objective::Depth;
-use crate::penalty::{Strength, shrink};
+use crate::penalty::Strength;
 
 /// Estimates are multiplied by this. The Newton decrement is half of the truth on the loss's
 /// exponential tail, and so is a geometric extrapolation of progress that decays like `1 / t^2`.
@@ -35,7 +37,7 @@ pub(super) struct DualPoint {
 
 /// The bar for a coefficient's squared subgradient over its curvature: `(25 sqrt(tol))^2`, for
 /// weights of mean 1.
-pub(crate) fn coefficient_limit(tol: f64, mean_weight: f64) -> f64 {
+pub(super) fn coefficient_limit(tol: f64, mean_weight: f64) -> f64 {
     625.0 * tol * mean_weight
 }
 

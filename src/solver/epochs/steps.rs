@@ -4,7 +4,6 @@
 //! coefficients outright, which is best while a row's scores answer its own step only mildly.
 //! Damping holds that answer, the feedback, at a level where rows and columns settle equally fast.
 
-use super::session::Task;
 use super::sweep::Seen;
 use crate::Result;
 use crate::kernels::table::LANES;
@@ -12,6 +11,7 @@ use crate::kernels::{Rows, with_rows};
 use crate::objective::Problem;
 use crate::penalty::Strength;
 use crate::runtime::alloc;
+use crate::solver::task::Task;
 
 /// What a sample of the rows looks like.
 pub(super) struct Sample {

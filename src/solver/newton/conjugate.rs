@@ -3,11 +3,11 @@
 //! Under L1 the step stays within an orthant. Coefficients that would leave it are held at zero,
 //! and the others are solved for again (Keskar et al., 2016).
 
-use super::curvature::Curvature;
-use super::lbfgs::free_coefficients;
-use super::session::{Iterate, Session};
 use crate::Result;
 use crate::runtime::alloc;
+use crate::solver::curvature::Curvature;
+use crate::solver::lbfgs::free_coefficients;
+use crate::solver::session::{Iterate, Session};
 
 const MOST_PRODUCTS: usize = 1000;
 const MOST_CORRECTIONS: usize = 4;

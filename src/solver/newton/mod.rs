@@ -2,10 +2,13 @@
 //! conjugate gradients. Under L1 it is proximal Newton on a working set of columns (Yuan, Ho and
 //! Lin, 2012), or conjugate gradients within an orthant once that set is too large to square.
 
+mod conjugate;
+
+use super::StopReason;
 use super::curvature::{Curvature, LARGEST_BLOCK, best_columns, block_cost};
 use super::line_search::{MOST_TRIALS, Search};
-use super::session::{Iterate, Outcome, Session, Task};
-use super::{StopReason, conjugate};
+use super::session::{Iterate, Outcome, Session};
+use super::task::Task;
 use crate::Result;
 use crate::objective::Depth;
 use crate::runtime::alloc;

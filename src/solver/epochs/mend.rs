@@ -3,11 +3,11 @@
 //! They are mostly rare words, which barely interact and which shared step sizes move slowly, so
 //! one Newton step on each saves many epochs.
 
-use super::line_search::Search;
-use super::session::{Iterate, Session};
-use super::stop::is_behind;
 use crate::Result;
 use crate::objective::Depth;
+use crate::solver::line_search::Search;
+use crate::solver::session::{Iterate, Session};
+use crate::solver::stop::is_behind;
 
 /// A better iterate, if there is one.
 pub(super) fn step(session: &Session, iterate: &Iterate) -> Result<Option<Iterate>> {

@@ -13,6 +13,8 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 
+use super::stop::coefficient_limit;
+use super::{GapKind, Measurement, Report, Settings, Solver, StopReason};
 use crate::Result;
 use crate::kernels::lanes::{self, Duals, Header, LANES, Line, Tally};
 use crate::kernels::{Rows, with_rows};
@@ -20,7 +22,6 @@ use crate::matrix::Matrix;
 use crate::objective::Problem;
 use crate::penalty::Penalty;
 use crate::runtime::{Runtime, alloc};
-use crate::solver::{GapKind, Measurement, Report, Settings, Solver, StopReason};
 
 const PURPOSE: &str = "fitting a grid side by side";
 /// With fewer columns, Newton's method is as quick and gives more digits.
@@ -31,7 +32,7 @@ const MOST_EPOCHS: usize = 200;
 const CHUNK: usize = 1 << 18;
 
 /// Whether this method takes such a fit, and single precision has room for it.
-pub(super) fn suits(problem: &Problem, penalty: &Penalty, settings: &Settings) -> bool {
+pub(crate) fn suits(problem: &Problem, penalty: &Penalty, settings: &Settings) -> bool {
     let (matrix, ordinary) = (problem.matrix, |value: f64| (1e-10..1e10).contains(&value));
     let plain = !penalty.has_l1() && penalty.factors.is_none() && penalty.intercept.is_zero();
     let binary = problem.width() == 1 && problem.offsets.is_none();
@@ -101,7 +102,7 @@ struct Group<'a> {
 }
 
 /// Fits up to [`LANES`] problems that [`suits`] takes, each with its L2 strength.
-pub(super) fn fit(
+pub(crate) fn fit(
     cells: &[(Problem, f64)],
     settings: &Settings,
     runtime: &Runtime,
@@ -157,7 +158,7 @@ impl Group<'_> {
         self.lanes.push(Lane {
             l2,
             has_intercept: problem.intercept,
-            limit: crate::solver::coefficient_limit(self.settings.tol, 1.0),
+            limit: coefficient_limit(self.settings.tol, 1.0),
             shortfalls: Vec::new(),
             trigger: 2.0,
             fit: None,

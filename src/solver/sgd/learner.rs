@@ -6,7 +6,6 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 
-use super::{Measurement, Report, Settings};
 use crate::Result;
 use crate::error::ensure;
 use crate::kernels::leader::{Class, Group};
@@ -19,6 +18,7 @@ use crate::objective::{Outline, Problem};
 use crate::penalty::{Penalty, Strength};
 use crate::predict::{Destination, Link, Model, Order, Output};
 use crate::runtime::{Runtime, alloc};
+use crate::solver::{Measurement, Report, Settings};
 
 /// Rows whose other classes have less probability than this are sampled. On text that spares two
 /// thirds of the rows, and costs 0.3% in held-out loss.
@@ -33,7 +33,7 @@ pub struct Learner<'a, W> {
     /// One for each score.
     pub intercepts: &'a mut [f64],
     /// For each coefficient and intercept: its stiffness, and the pull that L1 is holding back.
-    /// Zeros for a new model; `[curvature, 0]` to go on from a [`super::Fit`].
+    /// Zeros for a new model; `[curvature, 0]` to go on from a [`crate::solver::Fit`].
     pub state: &'a mut [[f32; 2]],
 }
 

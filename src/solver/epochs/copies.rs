@@ -15,15 +15,16 @@ use std::ops::Range;
 
 use fearless_simd::{f32x8, prelude::*};
 
-use super::session::Task;
 use super::steps::{Step, Steps};
-use super::stop::{DualPoint, conjugate};
 use crate::Result;
-use crate::kernels::table::{LANES, Layout, shrink, shrink_lanes};
+use crate::kernels::table::{LANES, Layout, shrink_lanes};
+use crate::kernels::vector::shrink;
 use crate::kernels::{Rows, vectorize, with_rows};
 use crate::objective::Problem;
 use crate::penalty::Strength;
 use crate::runtime::alloc;
+use crate::solver::stop::{DualPoint, conjugate};
+use crate::solver::task::Task;
 
 const PURPOSE: &str = "the solver's coefficients";
 /// Values merged at a time, so that several loops over them stay in the L1 cache.

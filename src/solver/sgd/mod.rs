@@ -1,15 +1,19 @@
 //! SGD as a solver: the [`Learner`], epoch after epoch.
 
+mod learner;
+
+pub use learner::Learner;
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 
 use super::StopReason;
-use super::learner::{Learner, check_range};
 use super::session::{Outcome, Session};
 use crate::Result;
+use crate::kernels::vector::shrink;
 use crate::objective::{Depth, Problem};
-use crate::penalty::{Strength, shrink};
+use crate::penalty::Strength;
 use crate::runtime::alloc;
+use learner::check_range;
 
 /// Without `max_iter`, SGD gives up after this many epochs: its error falls only like `1 / t`.
 const MOST_EPOCHS: usize = 100;

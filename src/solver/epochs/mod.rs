@@ -1,22 +1,29 @@
 //! The loop that SAGA and the dual method share: shuffle, sweep on several threads, merge, and
 //! check once the sweeps themselves suggest that the fit is done.
 
+mod copies;
+mod mend;
+mod schedule;
+mod steps;
+mod sweep;
+
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 
-use super::copies::Copies;
-use super::schedule::Schedule;
-use super::session::{Iterate, Outcome, Session, Task};
-use super::steps::{Sample, Steps};
+use super::StopReason;
+use super::session::{Iterate, Outcome, Session};
 use super::stop::MARGIN;
-use super::sweep::{Seen, Sweep};
-use super::{StopReason, mend};
-use crate::Result;
+use super::task::Task;
 use crate::kernels::table::{Batch, Layout};
 use crate::objective::{Depth, Problem};
 use crate::penalty::Strength;
 use crate::runtime::alloc;
+use crate::{Error, Result};
+use copies::Copies;
+use schedule::Schedule;
+use steps::{Sample, Steps};
+use sweep::{Seen, Sweep};
 
 /// One row in this many is visited again before a check.
 const FADING_SHARE: usize = 16;
@@ -40,20 +47,42 @@ fn suits_single_precision(task: Task, problem: &Problem) -> bool {
     (1e-8..1e8).contains(&problem.matrix.largest()) && l1.max(l2) < 1e15
 }
 
-/// Whether `auto` should try these methods. One step size cannot serve columns of very different
-/// sizes, and the slopes of very many classes would dwarf the matrix.
-pub(super) fn are_promising(task: Task, problem: &Problem) -> Result<bool> {
-    let (outline, matrix) = (task.outline, problem.matrix);
-    let slopes = problem.count() as f64 * outline.width() as f64;
+/// The dual method centres dense rows.
+fn sample(task: Task, problem: &Problem, saga: bool) -> Result<Sample> {
+    let dense = !saga && !problem.matrix.is_sparse();
+    let mut sample = Sample::new(task, problem, dense && task.has_free_intercept())?;
+    sample.means.resize(if dense { task.outline.columns } else { 0 }, 0.0);
+    Ok(sample)
+}
+
+/// Runs the method that suits the problem, if either does. One step size cannot serve columns of
+/// very different sizes, and the slopes of very many classes would dwarf the matrix.
+pub(super) fn attempt(
+    session: &mut Session,
+    problem: &Problem,
+    start: &[f64],
+    warm: bool,
+) -> Result<Option<Outcome>> {
+    let task = session.task;
+    let slopes = problem.count() as f64 * task.outline.width() as f64;
     if task.penalty.has_free_columns()
         || !suits_single_precision(task, problem)
-        || slopes > 5e8 + 4.0 * matrix.stored() as f64
+        || slopes > 5e8 + 4.0 * problem.matrix.stored() as f64
     {
-        return Ok(false);
+        return Ok(None);
     }
-    let sample = Sample::new(task, problem, !matrix.is_sparse() && task.has_free_intercept())?;
-    Ok(sample.breadth >= 8.0
-        || sample.squares * outline.mean_weight() <= 30.0 * task.penalty.strength.l2)
+    // Only SAGA takes a penalty for each column.
+    let saga = task.penalty.factors.is_some();
+    let sample = sample(task, problem, saga)?;
+    if sample.breadth < 8.0
+        && sample.squares * task.outline.mean_weight() > 30.0 * task.penalty.strength.l2
+    {
+        return Ok(None);
+    }
+    match run(session, problem, saga, sample, start, warm) {
+        Err(Error::Memory { .. }) => Ok(None),
+        outcome => outcome.map(Some),
+    }
 }
 
 impl<'a> Epochs<'a> {
@@ -61,6 +90,7 @@ impl<'a> Epochs<'a> {
         task: Task<'a>,
         problem: &'a Problem<'a>,
         saga: bool,
+        sample: Sample,
         start: &[f64],
         seed: u64,
     ) -> Result<Self> {
@@ -70,9 +100,6 @@ impl<'a> Epochs<'a> {
             problem.count().saturating_mul(layout.lanes),
             "one slope for each row and class",
         )?;
-        let dense = !saga && !problem.matrix.is_sparse();
-        let mut sample = Sample::new(task, problem, dense && task.has_free_intercept())?;
-        sample.means.resize(if dense { outline.columns } else { 0 }, 0.0);
         // Averaging copies costs epochs in proportion to a row's reach, and a merge reads them all.
         let reach = sample.squares * outline.mean_weight() / task.penalty.strength.l2;
         let depth = (outline.rows * outline.row_length) as f64 / (outline.columns + 1) as f64;
@@ -202,21 +229,40 @@ impl<'a> Epochs<'a> {
     }
 }
 
-pub(super) fn run(
+/// SAGA, whatever the problem.
+pub(super) fn saga(
+    session: &mut Session,
+    problem: &Problem,
+    start: &[f64],
+    warm: bool,
+) -> Result<Outcome> {
+    if suits_single_precision(session.task, problem) {
+        return run(session, problem, true, sample(session.task, problem, true)?, start, warm);
+    }
+    session.name_method("saga");
+    stay(session, start)
+}
+
+/// Ends the method where it began.
+fn stay(session: &mut Session, start: &[f64]) -> Result<Outcome> {
+    session.conclude(session.evaluate(alloc::copy(start, "the coefficients")?, Depth::Coupling)?)
+}
+
+fn run(
     session: &mut Session,
     problem: &Problem,
     saga: bool,
+    sample: Sample,
     start: &[f64],
     warm: bool,
 ) -> Result<Outcome> {
     session.name_method(if saga { "saga" } else { "dual" });
     session.evidence.restart(0.08);
     let task = session.task;
-    if session.limit().is_some() || !suits_single_precision(task, problem) {
-        return session
-            .conclude(session.evaluate(alloc::copy(start, "the coefficients")?, Depth::Coupling)?);
+    if session.limit().is_some() {
+        return stay(session, start);
     }
-    let mut epochs = Epochs::new(task, problem, saga, start, session.settings.seed)?;
+    let mut epochs = Epochs::new(task, problem, saga, sample, start, session.settings.seed)?;
     if warm && saga {
         session.count_pass();
         epochs.prime()?;
