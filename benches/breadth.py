@@ -6,112 +6,15 @@ scikit-learn gets each of its likely solvers, at the loosest tolerance that solv
 """
 
 import sys
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-import corpora
 import numpy as np
-import scipy.sparse as sp
 from fastlogit import LogisticRegression
-from fastlogit.text import HashingVectorizer
-from measure import TARGET, isolated, unpin_blas
+from kinds import KINDS, Problem
+from measure import isolated, unpin_blas
 from scipy.special import logsumexp
 from sklearn import linear_model
-from sklearn.preprocessing import normalize
-
-
-class Problem(NamedTuple):
-    X: Any
-    y: Any
-    C: float = 1.0
-    weight: Any = None
-    tol: float = TARGET
-
-
-def kernel(rows: int, **more: Any) -> Problem:
-    X, y = corpora.load("kernel")
-    return Problem(X[:rows], y[:rows], **more)
-
-
-def subsystems(rows: int) -> tuple[Any, Any]:
-    X, names = corpora.load("kernel_subsystems")
-    return X[:rows], np.unique(names[:rows], return_inverse=True)[1]
-
-
-def sorted_by(key: Callable[[Any, Any], Any]) -> Problem:
-    X, subsystem = subsystems(500_000)
-    y = subsystem % 2
-    order = np.argsort(key(y, subsystem), kind="stable")
-    return Problem(normalize(X)[order], y[order])
-
-
-def one_hot_logs() -> Problem:
-    rng, sizes = np.random.default_rng(0), np.array([3, 7, 24, 50, 200, 2000, 30_000, 200_000])
-    rows = 1_000_000
-    columns = (sizes ** rng.random((rows, len(sizes)))).astype(int) + np.cumsum(sizes) - sizes
-    starts = np.arange(rows + 1) * len(sizes)
-    X = sp.csr_matrix((np.ones(columns.size), columns.ravel(), starts), (rows, sizes.sum()))
-    scores = X @ rng.normal(scale=0.5, size=sizes.sum()) + rng.logistic(size=rows)
-    return Problem(X, (scores > np.quantile(scores, 0.999)).astype(int))
-
-
-def character_grams() -> Problem:
-    table = corpora.review_table().query("source == 'imdb'").sample(10_000, random_state=0)
-    hasher = HashingVectorizer(analyzer="char", ngram_range=(3, 5), alternate_sign=False)
-    return Problem(hasher.transform(table.text), table.label.to_numpy(), 10.0)
-
-
-def raw_counts() -> Problem:
-    X, subsystem = subsystems(100_000)
-    return Problem(X, subsystem % 5)
-
-
-def many_classes() -> Problem:
-    X, subsystem = subsystems(40_000)
-    labels = np.unique(2 * subsystem + (X.getnnz(axis=1) > 20), return_inverse=True)[1]
-    return Problem(normalize(X)[:, np.flatnonzero(X.getnnz(axis=0) > 3)], labels)
-
-
-def embeddings(classes: int) -> Problem:
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(100_000, 384)) * np.arange(1, 385) ** -0.5 + 0.1
-    X = normalize(X @ np.linalg.qr(rng.normal(size=(384, 384)))[0])
-    scores = X @ rng.normal(scale=4, size=(384, classes)) + rng.gumbel(size=(len(X), classes))
-    return Problem(X.astype(np.float32), scores.argmax(axis=1))
-
-
-def ten_kernels() -> Problem:
-    X, y = corpora.load("kernel")
-    return Problem(sp.vstack([X] * 10, format="csr"), np.tile(y, 10), 0.1)
-
-
-def digits() -> Problem:
-    from sklearn.datasets import load_digits
-
-    return Problem(*load_digits(return_X_y=True))
-
-
-KINDS: dict[str, Callable[[], Problem]] = {
-    "by-label": lambda: sorted_by(lambda y, _: y),
-    "by-source": lambda: sorted_by(lambda _, subsystem: subsystem),
-    "one-hot": one_hot_logs,
-    "char-grams": character_grams,
-    "raw-counts": raw_counts,
-    "many-classes": many_classes,
-    "embeddings": lambda: embeddings(2),
-    "embeddings-10": lambda: embeddings(10),
-    "weights": lambda: kernel(
-        200_000, weight=10 ** np.random.default_rng(0).uniform(-3, 3, 200_000)
-    ),
-    "C=1e-3": lambda: kernel(200_000, C=1e-3),
-    "C=1e2": lambda: kernel(200_000, C=1e2),
-    "C=1e4": lambda: kernel(200_000, C=1e4),
-    "tol=1e-8": lambda: kernel(200_000, tol=1e-8),
-    "ten-kernels": ten_kernels,
-    "100-rows": lambda: kernel(100),
-    "digits": digits,
-}
 
 
 def objective(problem: Problem, model: Any) -> float:
@@ -135,7 +38,7 @@ def timed(problem: Problem, model: Any, patience: float) -> Any:
 
 
 def best_of_scikit_learn(problem: Problem, bar: float, patience: float) -> str:
-    size = problem.X.shape[1] * (problem.y.max() + 1)
+    size = problem.X.shape[1] * int(problem.y.max() + 1)
     solvers = ["newton-cholesky"] * (size < 5000) + ["newton-cg", "lbfgs", "saga"]
     best = f"none within {patience:.1f} s"
     for solver in solvers:

@@ -23,7 +23,7 @@ from fastlogit._archive import File
 from fastlogit._data import Schema, TrainingData
 from fastlogit._diagnosis import warn_if_short
 from fastlogit._inputs import is_sparse, read_matrix
-from fastlogit._labels import comparable
+from fastlogit._labels import are_plain_labels, comparable
 from fastlogit._model import Model
 from fastlogit._monitor import CallbackSupport, Monitor, with_callbacks
 from fastlogit._parameters import (
@@ -88,6 +88,9 @@ class BaseLogistic(CallbackSupport, Predictor, ClassifierMixin, BaseEstimator, A
 
         # A subclass that was written for scikit-learn may have a `predict` that takes X alone.
         predicted = self.predict(X) if offset is None else self.predict(X, offset)
+        if sample_weight is None and are_plain_labels(y, predicted):
+            # scikit-learn's checks would take many times as long as the prediction did.
+            return float(np.mean(np.asarray(y) == predicted))
         truth, predicted = comparable(y, predicted)
         return float(accuracy_score(truth, predicted, sample_weight=sample_weight))
 

@@ -18,6 +18,7 @@ def release_threads() -> None: ...
 def simd_level() -> str: ...
 def predict(
     parts: _Parts,
+    layout: str,
     coefficients: NDArray[Any],
     intercepts: NDArray[Any],
     offsets: _Floats | None,
@@ -27,6 +28,9 @@ def predict(
     n_jobs: int | None,
 ) -> None:
     """Fills the C-ordered `results` with "scores", "proba" or "log_proba", checking the matrix.
+
+    `layout` is "rows"; "columns" if the arrays are those of the transpose; or "triplets" if
+    each entry's row stands in place of `indptr`.
 
     `coefficients` is (width, columns), in C or Fortran order. `link` is "multinomial", "ovr" or
     "multilabel"; a width of 1 means two classes.

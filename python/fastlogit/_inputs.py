@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # The first of each is what other types are converted to.
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _POSITIONS = (np.dtype(np.int64), np.dtype(np.int32))
+_LAYOUTS = {"csc": "columns", "coo": "triplets"}
 
 
 class CoreRows(tuple[Any, ...]):
@@ -29,18 +30,23 @@ class CoreRows(tuple[Any, ...]):
 
 def read_matrix(X: Any) -> tuple[Parts, NDArray[Any] | None]:
     """`X` as (rows, columns, values, indices, indptr), and its column names if it has any."""
+    return read_stored(X, False)[:2]
+
+
+def read_stored(X: Any, any_layout: bool) -> tuple[Parts, NDArray[Any] | None, str]:
+    """The same, and its layout: "rows", or else "columns" or "triplets" where that saves a copy."""
     names = None
     if type(X) is not np.ndarray:
         if type(X) is CoreRows:
-            return X, None
+            return X, None, "rows"
         if is_sparse(X):
-            return _sparse_parts(X), None
+            return _sparse_parts(X, None, any_layout)
         if is_instance(X, "pandas", "DataFrame"):
             names, X = _column_names(X.columns.tolist()), _from_pandas(X)
             if is_sparse(X):
-                return _sparse_parts(X), names
+                return _sparse_parts(X, names, any_layout)
         elif is_instance(X, "polars", "DataFrame"):
-            names, X = _column_names(X.columns), _from_polars(X)
+            names, X = _column_names(X.columns), _from_polars(X, "fortran" if any_layout else "c")
         elif is_instance(X, "pyarrow", "Table"):
             names, X = _column_names(X.column_names), _from_arrow(X)
         else:
@@ -57,7 +63,9 @@ def read_matrix(X: Any) -> tuple[Parts, NDArray[Any] | None]:
             )
         raise _not_a_matrix(X.shape)
     rows, columns = X.shape
-    return (rows, columns, borrowable(X, FLOATS), None, None), names
+    if any_layout and X.flags.fnc:
+        return (rows, columns, borrowable(X.T, FLOATS), None, None), names, "columns"
+    return (rows, columns, borrowable(X, FLOATS), None, None), names, "rows"
 
 
 def is_sparse(value: Any) -> bool:
@@ -175,14 +183,19 @@ def _not_a_matrix(shape: tuple[int, ...]) -> ValueError:
     )
 
 
-def _sparse_parts(X: Any) -> Parts:
-    shape = X.shape
+def _sparse_parts(
+    X: Any, names: NDArray[Any] | None, any_layout: bool
+) -> tuple[Parts, NDArray[Any] | None, str]:
+    shape, layout = X.shape, "rows"
     if len(shape) != 2:
         raise _not_a_matrix(shape)
     if X.format != "csr":
-        X = checked_sparse(X).tocsr()
-    indices, indptr = borrowable(X.indices, _POSITIONS), borrowable(X.indptr, _POSITIONS)
-    return shape[0], shape[1], borrowable(X.data, FLOATS), indices, indptr
+        layout = _LAYOUTS.get(X.format, "rows") if any_layout else "rows"
+        if layout == "rows":
+            X = checked_sparse(X).tocsr()
+    indices, indptr = (X.col, X.row) if layout == "triplets" else (X.indices, X.indptr)
+    indices, indptr = borrowable(indices, _POSITIONS), borrowable(indptr, _POSITIONS)
+    return (shape[0], shape[1], borrowable(X.data, FLOATS), indices, indptr), names, layout
 
 
 def checked_sparse(matrix: Any) -> Any:
@@ -235,20 +248,27 @@ def _from_pandas(frame: Any) -> Any:
     return values
 
 
-def _from_polars(frame: Any) -> NDArray[Any]:
-    polars = sys.modules["polars"]
-    for name, dtype in frame.schema.items():
-        if not dtype.is_numeric() and dtype not in (polars.Boolean, polars.Null):
-            raise _not_numeric(name, dtype)
-    narrow = all(dtype == polars.Float32 for dtype in frame.dtypes)
-    return frame.cast(polars.Float32 if narrow else polars.Float64).to_numpy(order="c")
+def _from_polars(frame: Any, order: str) -> NDArray[Any]:
+    polars, dtypes = sys.modules["polars"], frame.dtypes
+    kinds = set(map(type, dtypes))
+    if kinds not in ({polars.Float32}, {polars.Float64}):
+        for name, dtype in zip(frame.columns, dtypes, strict=True):
+            if not dtype.is_numeric() and dtype not in (polars.Boolean, polars.Null):
+                raise _not_numeric(name, dtype)
+        frame = frame.cast(polars.Float64)
+    return frame.to_numpy(order=order)
 
 
 def _from_arrow(table: Any) -> NDArray[Any]:
-    values = np.empty(table.shape, order="F")
-    for position, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
+    arrow, types = sys.modules["pyarrow"], table.schema.types
+    narrow = set(types) == {arrow.float32()}
+    wanted = arrow.float32() if narrow else arrow.float64()
+    values = np.empty(table.shape, FLOATS[narrow], order="F")
+    for position, (column, kind) in enumerate(zip(table.columns, types, strict=True)):
         try:
-            values[:, position] = column.cast("float64", safe=False).to_numpy()
+            values[:, position] = (
+                column if kind == wanted else column.cast(wanted, safe=False)
+            ).to_numpy()
         except (NotImplementedError, ValueError) as error:
-            raise _not_numeric(name, error) from None
+            raise _not_numeric(table.column_names[position], error) from None
     return values

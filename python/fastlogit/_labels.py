@@ -81,6 +81,15 @@ def read_labels(y: Any) -> Labels:
     return labels
 
 
+def are_plain_labels(y: Any, predicted: NDArray[Any]) -> bool:
+    """Whether both are columns of one length, of integers or of strings, with none missing."""
+    dtype = getattr(y, "dtype", None)
+    if not isinstance(dtype, np.dtype) or is_sparse(y) or y.shape != predicted.shape:
+        return False
+    kinds = {dtype.kind, predicted.dtype.kind}
+    return predicted.ndim == 1 and len(y) > 0 and (kinds <= set("biu") or kinds == {"U"})
+
+
 def comparable(y: Any, predicted: NDArray[Any]) -> tuple[Any, NDArray[Any]]:
     """Both as ranks if `y` holds bytes or objects, most of which scikit-learn's metrics refuse."""
     if predicted.ndim > 1 or is_sparse(y) or (truth := np.asarray(y)).dtype.kind not in "OS":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import operator
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NoReturn, Self
@@ -177,7 +176,7 @@ class Model(Predictor):
             "feature_names": None if names is None else names.tolist(),
             "threshold": np.asarray(self.threshold).tolist(),
             "needs_offset": self.needs_offset,
-            "report": None if self.report_ is None else dataclasses.asdict(self.report_),
+            "report": None if self.report_ is None else self.report_.to_dict(),
         }
         arrays = {"intercept": self.intercept_, **_packed(self.coef_)}
         _check_finite(arrays)

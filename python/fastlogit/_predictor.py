@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from fastlogit._inputs import (
     read_floats,
     read_matrix,
     read_offsets,
+    read_stored,
 )
 
 if TYPE_CHECKING:
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
     from fastlogit._fastlogit import _Parts as Parts
 
 _FLOAT64 = FLOATS[0]
+# From this many scores on, it pays to sort sparse entries into rows, which all threads can share.
+_WIDE = 8
 
 
 class Predictor:
@@ -76,10 +80,11 @@ class Predictor:
         except AttributeError:
             self._check_fitted()
             raise
-        parts, names = read_matrix(X)
         if not (isinstance(coef, np.ndarray) and coef.ndim == 2) and not is_sparse(coef):
             coef = np.atleast_2d(coef)
         width, columns = coef.shape
+        readable = _is_readable(coef)
+        parts, names, layout = read_stored(X, readable and (width < _WIDE or not is_sparse(X)))
         rows = parts[0]
         if names is not None or parts[1] != columns or "feature_names_in_" in self.__dict__:
             self._check_columns(parts[1], names, columns)
@@ -87,7 +92,7 @@ class Predictor:
         if offset is not None or self._needs_offset:
             self._check_offset_given(offset)
             offsets = read_offsets(offset, rows, width)
-        if not _is_readable(coef):
+        if not readable:
             parts, coef = _readable_coefficients(parts, coef)
         if not _is_readable(intercept) or intercept.size != width:
             intercept = read_intercepts(intercept, width)
@@ -95,10 +100,14 @@ class Predictor:
         if width == 1:
             shape = (rows,) if output == "scores" else (rows, 2)
         results = np.empty(shape, _FLOAT64 if coef.itemsize == 8 else parts[2].dtype)
+        job = coef, intercept, offsets, self._link, output, results, self.n_jobs
+        if layout != "rows":
+            with suppress(ValueError):
+                _fastlogit.predict(parts, layout, *job)
+                return results
+            parts = read_matrix(X)[0]  # Only in rows can the core name the first fault.
         try:
-            _fastlogit.predict(
-                parts, coef, intercept, offsets, self._link, output, results, self.n_jobs
-            )
+            _fastlogit.predict(parts, "rows", *job)
         except ValueError as error:
             name_column(error, names)
             raise

@@ -52,6 +52,10 @@ class Report:
         known["per_class"] = tuple(map(cls.from_dict, known.get("per_class", ())))
         return cls(**known)
 
+    def to_dict(self) -> dict[str, Any]:
+        """The fields, as `from_dict` takes them."""
+        return vars(self) | {"per_class": [report.to_dict() for report in self.per_class]}
+
     @classmethod
     def combine(cls, reports: Sequence[Report], seconds: float, threads: int) -> Report:
         worst = next((report for report in reports if not report.converged), reports[0])

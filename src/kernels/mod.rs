@@ -1,6 +1,7 @@
 //! The hot loops, with SIMD chosen at run time. All of the crate's `unsafe` is here.
 #![allow(unsafe_code)]
 
+pub mod by_column;
 pub mod gather;
 pub mod gram;
 pub mod lanes;

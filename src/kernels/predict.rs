@@ -19,6 +19,19 @@ pub enum Order {
     ClassMajor,
 }
 
+impl Order {
+    /// The distance between a class's columns, and between a column's classes.
+    pub(crate) fn steps(self, columns: usize, width: usize) -> (usize, usize) {
+        match self {
+            Self::FeatureMajor => (width, 1),
+            Self::ClassMajor => (1, columns),
+        }
+    }
+}
+
+/// Coefficients, the number of scores, and how the coefficients lie.
+pub type Weights<'a> = (Values<'a>, usize, Order);
+
 /// How many entries ahead coefficients are requested; single ones are used up faster.
 const PREFETCH_DISTANCE: usize = 16;
 
@@ -37,7 +50,7 @@ struct Table<'a, W> {
 pub fn products(
     x: &View,
     rows: Range<usize>,
-    (weights, width, order): (Values, usize, Order),
+    (weights, width, order): Weights,
     scores: &mut [f64],
 ) -> Option<()> {
     let columns = x.columns;

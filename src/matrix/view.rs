@@ -82,6 +82,18 @@ impl Indices<'_> {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn are_equal(&self, span: std::ops::Range<usize>) -> bool {
+        match self {
+            Self::U32(all) => {
+                all[span.clone()].iter().fold(0, |or, x| or | (x ^ all[span.start])) == 0
+            }
+            Self::U64(all) => {
+                all[span.clone()].iter().fold(0, |or, x| or | (x ^ all[span.start])) == 0
+            }
+        }
+    }
+
     /// The value as the caller wrote it, for messages.
     fn signed(&self, position: usize) -> i64 {
         match self {

@@ -6,8 +6,8 @@ use pyo3::prelude::*;
 
 use super::arrays::{Array, Either, Parts, optional_slice};
 use super::call::detached;
-use crate::matrix::Values;
-use crate::predict::{Destination, Link, Model, Order, Output};
+use crate::matrix::{Entries, Indices, Values, View};
+use crate::predict::{Destination, Input, Link, Model, Order, Output};
 use crate::runtime::Runtime;
 
 /// Less work than this takes microseconds, while winning the GIL back can take milliseconds.
@@ -25,6 +25,7 @@ fn contiguous<'a>(array: &'a Either<'_, f32, f64>) -> PyResult<(Values<'a>, bool
 #[expect(clippy::too_many_arguments, reason = "grouping them would slow a one-row call")]
 fn predict(
     parts: Parts<'_>,
+    layout: &str,
     coefficients: &Bound<'_, PyAny>,
     intercepts: &Bound<'_, PyAny>,
     offsets: Option<Array<'_, f64>>,
@@ -49,7 +50,17 @@ fn predict(
     let (coefficients, c_ordered) = contiguous(&coefficients)?;
     let order = if c_ordered { Order::ClassMajor } else { Order::FeatureMajor };
     let model = Model { coefficients, order, intercepts: contiguous(&intercepts)?.0, link };
-    let (x, offsets) = (parts.view()?, optional_slice(&offsets)?);
+    let (view, offsets) = (parts.view()?, optional_slice(&offsets)?);
+    let whole = [0, view.values.len() as u64];
+    let x = match (layout, view.entries) {
+        ("rows", _) => Input::Rows(view),
+        ("columns", _) => Input::Columns(View { rows: view.columns, columns: view.rows, ..view }),
+        ("triplets", Entries::Sparse { starts: rows, columns }) => {
+            let entries = Entries::Sparse { starts: Indices::U64(&whole), columns };
+            Input::Triplets { entries: View { rows: 1, entries, ..view }, rows, count: view.rows }
+        }
+        _ => return Err(PyValueError::new_err(format!("unknown layout {layout:?}"))),
+    };
     let run = |destination: Destination| {
         if model.work(&x) < LEAST_DETACHED_WORK {
             return Ok(model.predict(&x, offsets, output, destination, &Runtime::new(Some(1)))?);

@@ -13,6 +13,7 @@ from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.exceptions import NotFittedError
 
 FLOATS = (np.float32, np.float64)
+CONTAINERS = (np.asarray, np.asfortranarray, sp.csr_array, sp.csc_array, sp.coo_array)
 
 
 def assigned(coef, intercept, **parameters):
@@ -35,9 +36,7 @@ def test_scores_and_probabilities_match_numpy(width, rows):
         rng.normal(size=(width, 19)),
         rng.normal(size=width),
     )
-    for x_type, coef_type, order, container in itertools.product(
-        FLOATS, FLOATS, "CF", (np.asarray, sp.csr_array)
-    ):
+    for x_type, coef_type, order, container in itertools.product(FLOATS, FLOATS, "CF", CONTAINERS):
         X, weights = dense.astype(x_type), coef.astype(coef_type, order=order)
         estimator = assigned(weights, intercept)
         scores = X.astype(float) @ weights.astype(float).T + intercept
@@ -86,7 +85,7 @@ def test_small_probabilities_keep_their_digits():
     assert_allclose(log_proba[0, 0], -2 * np.exp(-50), rtol=1e-14)
 
 
-@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, sp.csr_array, sp.csc_array])
 @pytest.mark.parametrize("width", [1, 6])
 def test_threads_and_coefficient_order_change_no_bit(container, width):
     rng = np.random.default_rng(1)
@@ -96,6 +95,44 @@ def test_threads_and_coefficient_order_change_no_bit(container, width):
         for n_jobs, order in itertools.product((2, 7), "CF"):
             estimator = assigned(coef.copy(order), np.ones(width), n_jobs=n_jobs)
             assert_array_equal(estimator.predict_proba(rows), expected)
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("width", [1, 3])
+def test_no_layout_is_copied_and_each_names_its_first_fault(container, width):
+    dense = np.ones((20_000, 50))
+    X, estimator = container(dense), assigned(np.ones((width, 50)), np.zeros(width))
+    tracemalloc.start()
+    estimator.decision_function(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < dense.nbytes / 10
+    dense[7, 9], dense[8, 2] = np.nan, np.inf
+    with pytest.raises(ValueError, match="NaN at row 7, column 9"):
+        estimator.predict(container(dense))
+
+
+def test_entries_in_one_place_add_up():
+    X = sp.coo_array(([1.0, 5, 3], ([1, 0, 1], [2, 0, 2])), shape=(2, 3))
+    assert assigned(np.array([[1.0, 10, 100]]), 0).decision_function(X).tolist() == [5, 400]
+
+
+@pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.parametrize("position", [-1, 4, 2**31 - 1])
+@pytest.mark.parametrize(
+    ("container", "array"),
+    [
+        (sp.csc_array, "indices"),
+        (sp.csc_array, "indptr"),
+        (sp.coo_array, "row"),
+        (sp.coo_array, "col"),
+    ],
+)
+def test_positions_out_of_range_are_refused_in_every_layout(container, array, position, width):
+    X = container(np.eye(4))
+    getattr(X, array)[1] = position
+    with pytest.raises(ValueError, match=r"ind|ptr"):
+        assigned(np.ones((width, 4)), np.zeros(width)).predict(X)
 
 
 COEFFICIENT_FORMS = {

@@ -16,7 +16,7 @@ use crate::kernels::{Real, Rows, prefetch, vectorize, with_rows};
 use crate::matrix::{Values, View};
 use crate::objective::{Outline, Problem};
 use crate::penalty::{Penalty, Strength};
-use crate::predict::{Destination, Link, Model, Order, Output};
+use crate::predict::{Destination, Input, Link, Model, Order, Output};
 use crate::runtime::{Runtime, alloc};
 use crate::solver::{Measurement, Report, Settings};
 
@@ -201,7 +201,7 @@ impl<W: Real> Learner<'_, W> {
         };
         let mut chances: Vec<f32> = alloc::zeros(rows * classes, "the probabilities of a batch")?;
         model.predict(
-            &problem.matrix.view(),
+            &Input::Rows(problem.matrix.view()),
             problem.offsets,
             Output::Probabilities,
             Destination::F32(&mut chances),
