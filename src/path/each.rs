@@ -22,13 +22,12 @@ pub fn fit_each(
             && abreast::suits(problem, penalty, settings)
     };
     let mut proven = Vec::new();
-    // A pass for sixteen costs about as much as three for one, but takes a single thread.
-    if starts.is_empty() && problems.len() > 3 * runtime.threads() && problems.iter().all(suits) {
+    if starts.is_empty() && abreast::pays(problems.len(), runtime) && problems.iter().all(suits) {
         let cells: Vec<_> =
             problems.iter().map(|&problem| (problem, penalty.strength.l2)).collect();
         let share = runtime.shared_among(cells.len().div_ceil(LANES));
         let groups =
-            runtime.map(cells.chunks(LANES), |cells| abreast::fit(cells, settings, &share))?;
+            runtime.map(abreast::groups(&cells), |cells| abreast::fit(cells, settings, &share))?;
         proven.extend(groups.into_iter().flatten());
     }
     proven.resize(problems.len(), None);

@@ -104,15 +104,16 @@ pub fn trace_abreast(
         cells.sort_by(|a, b| b.cmp(a));
         cells
     };
-    // A pass for sixteen costs about as much as three for one.
-    let Some(first) = paths.first().filter(|first| cells_over(first.problem.matrix).len() > 3)
+    let Some(first) = paths
+        .first()
+        .filter(|first| abreast::pays(cells_over(first.problem.matrix).len(), runtime))
     else {
         return Ok(results);
     };
     let columns = Columns::of(&first.problem, STATE, runtime)?;
     let cells = cells_over(&columns.matrix);
     let share = runtime.shared_among(cells.len().div_ceil(LANES));
-    let groups = runtime.map(cells.chunks(LANES), |cells| {
+    let groups = runtime.map(abreast::groups(&cells), |cells| {
         let posed = cells.iter().map(|&(step, at)| {
             (columns.problem(&paths[at].problem), paths[at].penalties[step].strength.l2)
         });

@@ -21,13 +21,15 @@ use crate::kernels::{Rows, with_rows};
 use crate::matrix::Matrix;
 use crate::objective::Problem;
 use crate::penalty::Penalty;
-use crate::runtime::{Runtime, alloc};
+use crate::runtime::{Runtime, alloc, even_ranges};
 
 const PURPOSE: &str = "fitting a grid side by side";
 /// With fewer columns, Newton's method is as quick and gives more digits.
 const LEAST_COLUMNS: usize = 2048;
-/// Beyond this many epochs, a warm-started batch method is the cheaper way.
-const MOST_EPOCHS: usize = 200;
+/// A pass for sixteen costs about as much as this many for one.
+const PASS_COST: f64 = 3.5;
+/// The passes of an ordinary fit, and the fewest in which this method's stricter proof succeeds.
+const USUAL_PASSES: usize = 12;
 /// Stored values between two looks at the interrupt, and between sums in single precision.
 const CHUNK: usize = 1 << 18;
 
@@ -39,6 +41,21 @@ pub(crate) fn suits(problem: &Problem, penalty: &Penalty, settings: &Settings) -
     let wide = matrix.is_sparse() && matrix.columns() >= LEAST_COLUMNS;
     let open = settings.solver == Solver::Auto && settings.tol >= 1e-7;
     plain && binary && wide && open && ordinary(penalty.strength.l2) && ordinary(matrix.largest())
+}
+
+/// The epochs after which ordinary fits of a group would have been quicker, on several `threads`.
+fn affordable_epochs(fits: usize, threads: usize) -> usize {
+    ((fits.min(LANES) * USUAL_PASSES) as f64 / PASS_COST / threads.min(4) as f64) as usize
+}
+
+/// Whether so many fits are worth trying in groups.
+pub(crate) fn pays(fits: usize, runtime: &Runtime) -> bool {
+    affordable_epochs(fits, runtime.shared_among(fits.div_ceil(LANES)).threads()) >= USUAL_PASSES
+}
+
+/// As few groups as will do, of nearly equal size.
+pub(crate) fn groups<T>(fits: &[T]) -> impl Iterator<Item = &[T]> {
+    even_ranges(fits.len(), fits.len().div_ceil(LANES)).map(|group| &fits[group])
 }
 
 /// Coefficients that meet the stopping rule, and their report.
@@ -79,9 +96,10 @@ impl Lane {
     /// Whether more epochs are needed, and at the present rate would be enough.
     fn is_under_way(&self, most_epochs: usize) -> bool {
         let (epochs, left) = (self.shortfalls.len(), most_epochs - self.shortfalls.len());
-        let promising = epochs < 12 || {
-            let (now, before) = (self.shortfalls[epochs - 1], self.shortfalls[epochs - 7]);
-            now * (now / before).powf(left as f64 / 6.0) <= self.trigger
+        let promising = epochs < 6 || {
+            let span = epochs / 2;
+            let (now, before) = (self.shortfalls[epochs - 1], self.shortfalls[epochs - 1 - span]);
+            now * (now / before).powf(left as f64 / span as f64) <= self.trigger
         };
         self.fit.is_none() && !self.is_ready() && left > 0 && promising
     }
@@ -171,7 +189,8 @@ impl Group<'_> {
     }
 
     fn run(&mut self) -> Result<()> {
-        let most = self.settings.max_iter.unwrap_or(usize::MAX).min(MOST_EPOCHS);
+        let affordable = affordable_epochs(self.lanes.len(), self.runtime.threads());
+        let most = self.settings.max_iter.unwrap_or(usize::MAX).min(affordable);
         let mut random = Pcg64Mcg::seed_from_u64(self.settings.seed);
         let (mut order, view) = (alloc::copy(&self.rows, PURPOSE)?, self.matrix.view());
         while self.lanes.iter().any(|lane| lane.is_under_way(most)) {
