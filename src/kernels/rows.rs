@@ -68,10 +68,7 @@ pub trait Rows: Copy {
 
     /// Calls `visit` on a row's entries, eight at a time. In step with them, it starts loading
     /// the row `later`, and tells about that row's columns.
-    #[inline(always)]
-    fn groups(self, row: u32, _later: u32, visit: impl FnMut(Octet)) {
-        groups_of(self.entries(row), visit);
-    }
+    fn groups(self, row: u32, later: u32, visit: impl FnMut(Octet));
 
     /// A row's entries, each with the column that is stored [`FORESIGHT`] entries further on.
     #[inline(always)]
@@ -196,6 +193,20 @@ impl<V: Real> Rows for Dense<'_, V> {
     #[inline(always)]
     fn entries(self, row: u32) -> impl ExactSizeIterator<Item = (usize, V)> {
         self.row(row).iter().copied().enumerate()
+    }
+
+    #[inline(always)]
+    fn groups(self, row: u32, later: u32, mut visit: impl FnMut(Octet)) {
+        let (whole, later) = (self.row(row).as_chunks::<8>().0, self.row(later));
+        for (values, first) in whole.iter().zip((0..).step_by(8)) {
+            prefetch(&later[first]);
+            let mut octet = Octet { columns: [0; 8], values: [0.0; 8], later: [0; 8] };
+            for lane in 0..8 {
+                (octet.columns[lane], octet.values[lane]) = (first + lane, values[lane].narrow());
+            }
+            visit(octet);
+        }
+        groups_of(self.entries(row).skip(8 * whole.len()), visit);
     }
 
     #[inline(always)]

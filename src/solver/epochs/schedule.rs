@@ -49,20 +49,27 @@ pub(super) struct Hand {
 fn is_ordered(problem: &Problem) -> bool {
     let (view, count) = (problem.matrix.view(), problem.count());
     let row = |position: usize| problem.row(position % count);
-    let pairs = |most: usize| {
-        (0..count)
-            .step_by(count.div_ceil(most))
-            .enumerate()
-            .map(|(index, at)| (row(at), [row(at + 1), row(at + 7919 * (index + 1))]))
+    // Rows spread evenly however few are taken, each with its neighbour and a stranger.
+    let pairs = || {
+        (1..=count.div_ceil(4).max(256) as u64).map(|index| {
+            let scatter =
+                |key: u64| (((index.wrapping_mul(key) >> 32) * count as u64) >> 32) as usize;
+            let at = scatter(0x9E37_79B9_7F4A_7C15);
+            (row(at), [row(at + 1), row(scatter(0x6A09_E667_F3BC_C909))])
+        })
     };
     // For neighbours and for strangers.
     let (mut labels_apart, mut columns_shared) = ([0; 2], [0; 2]);
-    for (own, others) in pairs((count / 32).clamp(256, 2048)) {
+    for (own, others) in pairs() {
+        // A rare class takes many rows to show.
+        if labels_apart[1] >= 256 {
+            break;
+        }
         for (apart, other) in labels_apart.iter_mut().zip(others) {
             *apart += usize::from(problem.label(own) != problem.label(other));
         }
     }
-    with_rows!(&view, rows => for (own, others) in pairs((count / 1024).clamp(16, 64)) {
+    with_rows!(&view, rows => for (own, others) in pairs().take((count / 1024).clamp(16, 64)) {
         for (shared, other) in columns_shared.iter_mut().zip(others) {
             let has = |column: usize| rows.entries(other).take(32).any(|entry| entry.0 == column);
             *shared += rows.entries(own).take(32).filter(|entry| has(entry.0)).count();

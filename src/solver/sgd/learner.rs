@@ -72,16 +72,18 @@ impl<W: Real> Learner<'_, W> {
     /// Reads the row `order[0]` into `groups`, and starts loading what later rows will need.
     #[inline(always)]
     fn read(&self, view: &View, penalty: &Penalty, order: &[u32], groups: &mut Vec<Group>) {
-        let width = self.intercepts.len();
+        let (width, far) = (self.intercepts.len(), self.weights.len() > 1 << 14);
+        let later = |ahead: usize| *order.get(ahead).unwrap_or(&order[0]);
         groups.clear();
         with_rows!(view, rows => {
-            order.get(4).inspect(|&&ahead| rows.prefetch(ahead, 24));
-            rows.groups(order[0], order[0], #[inline(always)] |Octet { columns, values, .. }| {
-                for column in columns {
+            rows.prefetch(later(4), 24);
+            rows.groups(order[0], later(2), #[inline(always)] |Octet { columns, values, .. }| {
+                for column in columns.into_iter().filter(|_| far) {
                     prefetch(self.weights.as_ptr().wrapping_add(column * width));
                     prefetch(self.state.as_ptr().wrapping_add(column * width));
                 }
-                let factors = penalty.factors.as_ref().map_or([1.0; LANES], |factors| columns.map(|column| factors[column] as f32));
+                let pick = |factors: &Vec<f64>| columns.map(|column| factors[column] as f32);
+                let factors = penalty.factors.as_ref().map_or([1.0; LANES], pick);
                 groups.push(Group { columns, values, factors });
             });
         });
@@ -110,6 +112,12 @@ impl<W: Real> Learner<'_, W> {
             std::mem::swap(&mut groups, &mut next);
             if position + 1 < order.len() {
                 self.read(&view, penalty, &order[position + 1..], &mut next);
+            }
+            if let Some(&later) = order.get(position + 12) {
+                problem.matrix.prefetch_starts(later as usize, 0);
+                prefetch(&problem.labels[later as usize]);
+                problem.weights.inspect(|weights| prefetch(&weights[later as usize]));
+                boosts.inspect(|boosts| prefetch(&boosts[later as usize]));
             }
             let (label, own_weight) = (problem.label(id) as usize, problem.weight(id) as f32);
             let weight = own_weight * boosts.map_or(1.0, |boosts| boosts[id as usize]);
