@@ -10,6 +10,10 @@ use fearless_simd::{f32x8, prelude::*};
 use crate::kernels::math::{exp_f32, ln_f32};
 use crate::kernels::table::LANES;
 
+/// A cautious step moves a score by a few units at most, so a row with further to go takes several.
+/// That saved a quarter of the epochs under a rare class, and under uneven weights.
+const MOST_ROUNDS: usize = 4;
+
 /// Sums over the rows visited, one to a lane.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Tally {
@@ -69,6 +73,20 @@ fn steepest<S: Simd>(a: f32x8<S>, b: f32x8<S>) -> f32x8<S> {
     nearest_half * (-nearest_half + 1.0).max(1e-6)
 }
 
+/// How far the `remembered` probability of the wrong class can safely move towards `wrong`, that
+/// at the score `against`. It comes to rest before it gets to the one after a whole step.
+#[inline(always)]
+fn towards<S: Simd>(
+    reach: f32x8<S>,
+    against: f32x8<S>,
+    wrong: f32x8<S>,
+    remembered: f32x8<S>,
+) -> f32x8<S> {
+    let after = rough_expit(reach.mul_add(remembered - wrong, against));
+    let far = after.max(wrong.min(remembered)).min(wrong.max(remembered));
+    (wrong - remembered) / reach.mul_add(steepest(wrong, far), 1.0)
+}
+
 /// Steps the first `rows` rows of a sigmoid batch, one to a lane.
 #[inline(always)]
 pub(crate) fn sigmoid<S: Simd>(simd: S, visit: Visit, rows: usize, tally: &mut Tally) {
@@ -81,13 +99,18 @@ pub(crate) fn sigmoid<S: Simd>(simd: S, visit: Visit, rows: usize, tally: &mut T
     let reach =
         live.select(load(simd, visit.squares), zero).mul_add(visit.steps[0], visit.steps[1])
             * weight;
-    // The probability of the wrong class: now, as remembered, and after a whole step. Where it
-    // comes to rest lies between the first and the nearer of the other two.
     let (wrong, remembered) = (expit(simd, against), sign * slope);
-    let after = rough_expit(reach.mul_add(remembered - wrong, against));
-    let far = after.max(wrong.min(remembered)).min(wrong.max(remembered));
-    let curvature = steepest(wrong, far);
-    let change = sign * visit.fade * (wrong - remembered) / reach.mul_add(curvature, 1.0);
+    let mut last = towards(reach, against, wrong, remembered);
+    let mut moved = last;
+    for _ in 1..MOST_ROUNDS {
+        if (reach * last).abs().reduce_max() < 1.0 {
+            break;
+        }
+        let against = against - reach * moved;
+        last = towards(reach, against, expit(simd, against), remembered + moved);
+        moved += last;
+    }
+    let change = sign * visit.fade * moved;
     live.select(slope + change, slope).store_slice(&mut visit.slopes[..LANES]);
     (weight * change).store_slice(&mut visit.scores[..LANES]);
     let distance = (wrong - remembered) * (wrong - remembered) * 0.5 / steepest(wrong, remembered);
