@@ -1,7 +1,7 @@
 //! The course of a fit: where it starts, which method runs, and which takes over if that stalls.
 //! The choices depend on the problem and on progress, never on the clock.
 
-use super::curvature::{LARGEST_BLOCK, block_cost, is_narrow};
+use super::curvature::{block_cost, is_narrow};
 use super::newton::{self, Inner};
 use super::session::{Iterate, Outcome, Session};
 use super::task::Task;
@@ -102,9 +102,7 @@ fn choose(session: &mut Session, mut start: Vec<f64>, warm: bool, polish: bool) 
         start = iterate.coefficients;
     }
     // Under L1, Newton's exact steps win as long as its working sets can be squared.
-    if task.penalty.has_l1()
-        && task.outline.size().min(task.outline.rows * task.outline.width()) <= LARGEST_BLOCK
-    {
+    if task.penalty.has_l1() && newton::can_square(task.outline) {
         return newton::run(session, start, Inner::Sampled, false);
     }
     lbfgs::run(session, start)

@@ -22,6 +22,8 @@ pub(super) struct Evidence {
     gains: Vec<f64>,
     /// The fastest decay of those gains that is believed of the method.
     fastest: f64,
+    /// What is left to gain, if the method knows that better than its gains tell.
+    known: Option<f64>,
     outliers: Option<Vec<Outlier>>,
     /// The coefficients that the last judgement found left behind.
     pub behind: usize,
@@ -58,10 +60,22 @@ impl Evidence {
 
     pub fn forget_progress(&mut self) {
         self.gains.clear();
+        self.known = None;
     }
 
     pub fn record(&mut self, gain: f64) {
         self.gains.push(gain.max(0.0));
+        self.known = None;
+    }
+
+    /// From now on, believes of the gains no faster decay than this.
+    pub fn doubt(&mut self, fastest: f64) {
+        self.fastest = self.fastest.max(fastest);
+    }
+
+    /// Takes in an estimate of [`Self::remaining`], which holds until the next gain.
+    pub fn learn(&mut self, remaining: f64) {
+        self.known = Some(remaining);
     }
 
     /// The gain of the latest iterations, and its ratio to that of as many before them.
@@ -74,10 +88,11 @@ impl Evidence {
 
     /// What further iterations would gain if the trend held.
     pub fn remaining(&self) -> f64 {
-        self.trend().map_or(f64::INFINITY, |(latest, ratio)| {
+        let by_trend = self.trend().map_or(f64::INFINITY, |(latest, ratio)| {
             let ratio = ratio.clamp(self.fastest, 0.95);
             latest * ratio / (1.0 - ratio)
-        })
+        });
+        self.known.map_or(by_trend, |known| known.min(by_trend))
     }
 
     /// Whether the last `patience` iterations gained nothing at all.

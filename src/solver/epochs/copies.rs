@@ -29,8 +29,6 @@ use crate::solver::task::Task;
 const PURPOSE: &str = "the solver's coefficients";
 /// Values merged at a time, so that several loops over them stay in the L1 cache.
 const TILE: usize = 1024;
-/// The share of its speed that the centre loses in an epoch.
-const FRICTION: f32 = 0.5;
 
 pub(super) struct Copies<'a> {
     task: Task<'a>,
@@ -82,7 +80,7 @@ impl Step {
                 if self.damping > 0.0 {
                     // Flushing what is negligible keeps slow subnormal numbers out.
                     let lag = weights - load(centre);
-                    let speed = shrink_lanes(load(velocity) * (1.0 - FRICTION * portion) + lag * (self.momentum * portion), 1e-18);
+                    let speed = shrink_lanes(load(velocity) * (1.0 - self.friction * portion) + lag * (self.momentum * portion), 1e-18);
                     let moved = lag.mul_add(self.pursuit, speed) * portion;
                     gain = (moved * lag).abs() + gain;
                     speed.store_array(velocity);
@@ -258,7 +256,7 @@ impl<'a> Copies<'a> {
         };
         let (old, intercepts) = (self.steps, self.layout.intercepts);
         if (steps.columns.size / old.columns.size - 1.0).abs() < 0.1 {
-            steps.columns = old.columns;
+            steps.columns = Step { friction: steps.columns.friction, ..old.columns };
         }
         self.steps = steps;
         self.rewrite(intercepts..self.layout.len(), convert(old.intercept, steps.intercept))?;

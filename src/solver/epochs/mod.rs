@@ -2,6 +2,7 @@
 //! check once the sweeps themselves suggest that the fit is done.
 
 mod copies;
+mod landmarks;
 mod mend;
 mod schedule;
 mod steps;
@@ -12,6 +13,7 @@ use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 
 use super::StopReason;
+use super::newton::can_square;
 use super::session::{Iterate, Outcome, Session};
 use super::stop::MARGIN;
 use super::task::Task;
@@ -21,6 +23,7 @@ use crate::penalty::Strength;
 use crate::runtime::alloc;
 use crate::{Error, Result};
 use copies::Copies;
+use landmarks::Landmarks;
 use schedule::Schedule;
 use steps::{Sample, Steps};
 use sweep::{Seen, Sweep};
@@ -38,6 +41,8 @@ struct Epochs<'a> {
     /// Each row's remembered slopes.
     slopes: Vec<f32>,
     merges: usize,
+    /// Kept where no batch method would be quicker than many epochs.
+    landmarks: Option<Landmarks>,
     random: Pcg64Mcg,
 }
 
@@ -113,6 +118,7 @@ impl<'a> Epochs<'a> {
             sample,
             slopes,
             merges: (depth / 8.0).clamp(3.0, 8.0) as usize,
+            landmarks: (task.penalty.has_l1() && !can_square(outline)).then(Landmarks::default),
             random: Pcg64Mcg::seed_from_u64(seed),
         })
     }
@@ -213,6 +219,10 @@ impl<'a> Epochs<'a> {
                 &self.sample.means,
             )?);
         }
+        if let Some(landmarks) = self.landmarks.as_mut().filter(|_| fallback.is_none()) {
+            landmarks.record(self.schedule.epoch, iterate.objective);
+            landmarks.recent_change().inspect(|&change| session.evidence.learn(change));
+        }
         let mut verdict = session.judge_afresh(&iterate, dual.as_ref())?;
         let mut bar = 1000;
         for _ in 0..3 {
@@ -277,23 +287,29 @@ fn run(
         // No epoch gains more than the objective, and the first one would pose as a steep trend.
         let progress = epochs.copies.steps.progress(task, &seen, gain);
         session.evidence.record((task.outline.mean_weight() * progress).min(objective));
+        let epoch = epochs.schedule.epoch;
+        if !task.has_duality_gap() {
+            // A fit that has taken long is on a slow tail, however fast its latest gains shrink.
+            session.evidence.doubt(0.75 * (1.0 - (30.0 / f64::from(epoch)).powi(2)));
+        }
         let remaining = session.evidence.remaining();
         session.count_iteration(objective, remaining, &|| {
             epochs.copies.coefficients(&epochs.sample.means)
         })?;
         let stalled = !(seen.distance + gain).is_finite()
-            || session
-                .evidence
-                .is_slower_than(0.5, (epochs.schedule.epoch as usize / 3).clamp(8, 24));
+            || match &epochs.landmarks {
+                Some(landmarks) => landmarks.is_stalled(session.allowance(objective) / MARGIN),
+                None => session.evidence.is_slower_than(0.5, (epoch as usize / 3).clamp(8, 24)),
+            };
         // In a long fit the coefficients can be done well before the rows look it. A duality gap
         // can show that, so it is worth a pass now and then.
-        let epoch = epochs.schedule.epoch;
         let hopeful = task.has_duality_gap()
             && epoch >= checked + 10 + checked / 8
             && epoch >= 20
             && 5.0 * task.outline.mean_weight() * gain <= session.allowance(objective);
         let expected = remaining <= due * objective;
-        if stalled || session.limit().is_some() || expected || hopeful {
+        let marked = epochs.landmarks.as_ref().is_some_and(|landmarks| landmarks.is_due(epoch));
+        if stalled || session.limit().is_some() || expected || hopeful || marked {
             let (iterate, verdict) = epochs.check(session, stalled.then_some(start))?;
             if let Some(reason) = verdict.or(stalled.then_some(StopReason::Stalled)) {
                 return Ok((iterate, reason));

@@ -73,6 +73,8 @@ pub(super) struct Step {
     /// How fast the centre closes its lag, and how fast it gathers speed, each per epoch.
     pub pursuit: f32,
     pub momentum: f32,
+    /// The share of its speed that the centre loses in an epoch.
+    pub friction: f32,
 }
 
 impl Step {
@@ -84,6 +86,7 @@ impl Step {
             l1: strength.l1 as f32,
             l2: strength.l2 as f32,
             pursuit: 1.5,
+            friction: 0.5,
             momentum: 0.6 * (1.0 - 2.0 * strength.l2 / stiffness).max(0.0) as f32,
         }
     }
@@ -198,15 +201,14 @@ impl Steps {
             if lead < 0.05 && self.epochs >= 6 { lead / 0.05 } else { (lead / 0.7).max(1.0) };
         let target = (self.target * shift.clamp(0.25, 4.0).powf(0.3))
             .max(0.6 * usual_feedback(task))
-            .min(8.0);
+            .min((4.0 * lead).clamp(8.0, 1e3));
         let change = (seen.feedback / seen.curvature / target).clamp(0.25, 4.0);
         let reach = f64::from(self.caution * self.columns.size) * copies as f64 * sample.squares;
         let bend = (1.5 * seen.feedback / seen.curvature / reach).min(0.25);
         let stiffness = if change.is_nan() { 1.0 } else { change } / f64::from(self.columns.size);
-        Self {
-            target,
-            epochs: self.epochs + 1,
-            ..Self::new(task, sample, stiffness, seen.curvature, bend, copies)
-        }
+        let mut next = Self::new(task, sample, stiffness, seen.curvature, bend, copies);
+        // A long fit has slow directions, which need more speed. Below 0.2 the centre swung about.
+        next.columns.friction = (10.0 / (self.epochs + 1) as f32).clamp(0.25, 0.5);
+        Self { target, epochs: self.epochs + 1, ..next }
     }
 }

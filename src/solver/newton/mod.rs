@@ -10,7 +10,7 @@ use super::line_search::{MOST_TRIALS, Search};
 use super::session::{Iterate, Outcome, Session};
 use super::task::Task;
 use crate::Result;
-use crate::objective::Depth;
+use crate::objective::{Depth, Outline};
 use crate::runtime::alloc;
 
 /// The most coefficients that `newton-cholesky` takes: 2 GB for each copy of the Hessian.
@@ -36,6 +36,11 @@ struct Step {
     model: Curvature,
     /// Whether the direction is the model's own minimum.
     direct: bool,
+}
+
+/// Whether every working set under L1 is small enough for a dense Hessian.
+pub(super) fn can_square(outline: &Outline) -> bool {
+    outline.size().min(outline.rows * outline.width()) <= LARGEST_BLOCK
 }
 
 /// The nonzero columns and the most promising others, and whether no other wants to move.
