@@ -31,6 +31,19 @@ from sklearn import linear_model, metrics
 Calls = dict[str, tuple[Callable[[], Any], Callable[[], Any]]]
 PREDICTIONS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 GRID = np.logspace(-2, 0, 5)
+# One kind of each shape. The others differ from these in what only a fit feels.
+USUAL = (
+    "digits",
+    "100-rows",
+    "embeddings",
+    "embeddings-10",
+    "one-hot",
+    "char-grams",
+    "raw-counts",
+    "many-classes",
+    "by-label",
+    "weights",
+)
 # scikit-learn is stopped once it has taken this many times as long.
 PATIENCE = 4
 
@@ -57,7 +70,7 @@ def containers(X: Any) -> Iterator[tuple[str, Any]]:
 
 
 def container_calls(problem: Problem, X: Any) -> Calls:
-    _, y, C, weight, _ = problem
+    _, y, C, weight, *_ = problem
     ours = fastlogit.LogisticRegression(C=C).fit(X, y, weight)
     fitted = ours, ours.to_sklearn()
     fresh = fastlogit.LogisticRegression(C=C), linear_model.LogisticRegression(C=C)
@@ -85,7 +98,7 @@ def warm_path(problem: Problem) -> None:
 
 
 def other_calls(problem: Problem) -> Calls:
-    X, y, C, weight, _ = problem
+    X, y, C, weight, *_ = problem
     ours = fastlogit.LogisticRegression(C=C).fit(X, y, weight)
     fitted, grid = (ours, ours.to_sklearn()), {"Cs": C * GRID, "cv": 3, "scoring": "neg_log_loss"}
     searches = fastlogit.LogisticRegressionCV(**grid), linear_model.LogisticRegressionCV(**grid)
@@ -151,7 +164,7 @@ def show(title: str, calls: Calls) -> None:
 def main() -> None:
     unpin_blas()
     warnings.simplefilter("ignore")
-    for kind in sys.argv[1:] or [kind for kind in KINDS if kind != "ten-kernels"]:
+    for kind in sys.argv[1:] or USUAL:
         problem = KINDS[kind]()
         for container, X in containers(problem.X):
             show(f"{kind}, {container}", container_calls(problem, X))

@@ -17,6 +17,7 @@ class Problem(NamedTuple):
     C: float = 1.0
     weight: Any = None
     tol: float = TARGET
+    l1_ratio: float = 0.0
 
 
 def kernel(rows: int, **more: Any) -> Problem:
@@ -98,6 +99,10 @@ KINDS: dict[str, Callable[[], Problem]] = {
     "C=1e2": lambda: kernel(200_000, C=1e2),
     "C=1e4": lambda: kernel(200_000, C=1e4),
     "tol=1e-8": lambda: kernel(200_000, tol=1e-8),
+    "C=1e2-l1": lambda: kernel(200_000, C=1e2, l1_ratio=1.0),
+    "raw-counts-l1": lambda: raw_counts()._replace(l1_ratio=1.0),
+    "tenth": lambda: kernel(243_553),
+    "kernel": lambda: kernel(2_435_529),
     "ten-kernels": ten_kernels,
     "100-rows": lambda: kernel(100),
     "digits": digits,

@@ -71,11 +71,14 @@ def isolated(
         process.join()
 
 
-def objective(X: Any, y: Any, C: float, l1_ratio: float, coef: Any, intercept: Any) -> float:
+def objective(
+    X: Any, y: Any, C: float, l1_ratio: float, coef: Any, intercept: Any, weight: Any = None
+) -> float:
     """What every entrant minimises, computed by none of them."""
     coef = np.asarray(coef, float)
     scores = X @ coef.T + intercept
     if scores.shape[1] == 1:
         scores = np.column_stack([np.zeros(len(y)), scores])
-    loss = (logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]).sum()
+    losses = logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]
+    loss = losses.sum() if weight is None else losses @ weight
     return float(C * loss + (1 - l1_ratio) / 2 * (coef**2).sum() + l1_ratio * abs(coef).sum())

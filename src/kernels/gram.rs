@@ -118,9 +118,13 @@ impl<'a> Gram<'a> {
             rows => vectorize!(_ => {
                 let (row, targets) = (rows.row(row), values.iter_mut().zip(shifts));
                 if columns.len() == row.len() {
-                    targets.zip(row).for_each(|((value, shift), &x)| *value = (f64::from(x) - shift) * scale);
+                    for ((value, shift), &x) in targets.zip(row) {
+                        *value = (f64::from(x) - shift) * scale;
+                    }
                 } else {
-                    targets.zip(columns).for_each(|((value, shift), &at)| *value = (f64::from(row[at as usize]) - shift) * scale);
+                    for ((value, shift), &at) in targets.zip(columns) {
+                        *value = (f64::from(row[at as usize]) - shift) * scale;
+                    }
                 }
             })
         );

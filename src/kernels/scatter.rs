@@ -86,7 +86,10 @@ pub fn add_sums(
                     }
                     linalg::add_transposed_product(sums, buffer, factors, stride);
                 }
-                _ => linalg::add_transposed_product(sums, dense_block(view, rows, ids, buffer), factors, stride),
+                _ => {
+                    let block = dense_block(view, rows, ids, buffer);
+                    linalg::add_transposed_product(sums, block, factors, stride);
+                }
             }
         }
     );

@@ -18,7 +18,7 @@ pub(super) const DORMANT: f32 = 0.05;
 /// The shape of a table: `columns` values for the columns, then `lanes` for the intercepts.
 ///
 /// The dual method keeps a running sum for each coefficient, which L1 shrinks as it is read. SAGA
-/// keeps a column's coefficients, then its gradient, then how much of a whole step each visit takes.
+/// keeps a column's coefficients, then its gradient, then the share of a step that a visit takes.
 #[derive(Clone, Copy)]
 pub struct Layout {
     pub saga: bool,
@@ -90,6 +90,8 @@ pub(super) fn awake<S: Simd>(simd: S, weights: f32x8<S>) -> f32x8<S> {
 }
 
 impl Batch<'_> {
+    /// For SAGA, and for the dual method on sparse rows of several scores.
+    ///
     /// Adds each row's scores to `scores`, and sets `reach` to the sum of its squares. Both have
     /// `lanes` values to a row. Meanwhile starts loading the rows `ahead`.
     #[inline(never)]
@@ -97,7 +99,8 @@ impl Batch<'_> {
         let lanes = self.layout.lanes;
         with_rows!(self.view, rows => vectorize!(simd => {
             for (slot, &id) in self.ids.iter().enumerate() {
-                let (scores, reach) = (&mut scores[slot * lanes..][..lanes], &mut reach[slot * lanes..][..lanes]);
+                let scores = &mut scores[slot * lanes..][..lanes];
+                let reach = &mut reach[slot * lanes..][..lanes];
                 if let Some(&ahead) = ahead.get(slot) {
                     rows.prefetch(ahead, self.head);
                 }
@@ -107,7 +110,9 @@ impl Batch<'_> {
                 }
                 match (lanes, self.threshold > 0.0) {
                     (1, _) => gather_saga(rows, id, table, scores, reach),
-                    (_, false) => self.gather_lanes::<_, false>(simd, rows, id, table, scores, reach),
+                    (_, false) => {
+                        self.gather_lanes::<_, false>(simd, rows, id, table, scores, reach);
+                    }
                     (_, true) => self.gather_lanes::<_, true>(simd, rows, id, table, scores, reach),
                 }
             }
@@ -125,8 +130,10 @@ impl Batch<'_> {
                 match (lanes, saga) {
                     (1, _) => for (column, value) in rows.entries(id) {
                         let [weight, gradient, share, _] = &mut table.as_chunks_mut().0[column];
-                        let ((l1, l2), value, share) = (self.penalty_at(column), value.narrow(), *share * self.fade);
-                        *weight = shrink(*weight * (1.0 - share * l2) - (pull * value + share * *gradient), share * l1);
+                        let (l1, l2) = self.penalty_at(column);
+                        let (value, share) = (value.narrow(), *share * self.fade);
+                        let moved = pull * value + share * *gradient;
+                        *weight = shrink(*weight * (1.0 - share * l2) - moved, share * l1);
                         *gradient += value * change;
                     },
                     (_, false) => self.scatter_lanes::<_, false>(simd, rows, id, table, changes),
@@ -159,7 +166,8 @@ impl Batch<'_> {
         let (table, record) = (table.as_chunks::<LANES>().0, self.layout.column_step / LANES);
         let (scores, reach) = (scores.as_chunks_mut::<LANES>().0, reach.as_chunks_mut::<LANES>().0);
         for_tiles!(scores.len(), first, N => {
-            let (mut sums, mut each, mut all) = ([f32x8::splat(simd, 0.0); N], [f32x8::splat(simd, 0.0); N], 0.0);
+            let zero = f32x8::splat(simd, 0.0);
+            let (mut sums, mut each, mut all) = ([zero; N], [zero; N], 0.0);
             for (column, value) in rows.entries(id) {
                 let value = value.narrow();
                 all += value * value;
@@ -167,14 +175,16 @@ impl Batch<'_> {
                     let mut weights = f32x8::load_array_ref(simd, weights);
                     if L1 {
                         weights = shrink_lanes(weights, self.threshold);
-                        each[at] += weights.simd_eq(0.0).select(f32x8::splat(simd, 0.0), f32x8::splat(simd, value * value));
+                        each[at] += weights.simd_eq(0.0).select(zero, zero + value * value);
                     }
                     sums[at] = weights.mul_add(value, sums[at]);
                 }
             }
             for at in 0..N {
-                (sums[at] + f32x8::load_array_ref(simd, &scores[first + at])).store_array(&mut scores[first + at]);
-                (each[at] + if L1 { DORMANT * all } else { all }).store_array(&mut reach[first + at]);
+                let before = f32x8::load_array_ref(simd, &scores[first + at]);
+                (sums[at] + before).store_array(&mut scores[first + at]);
+                let shared = if L1 { DORMANT * all } else { all };
+                (each[at] + shared).store_array(&mut reach[first + at]);
             }
         });
     }
@@ -201,14 +211,17 @@ impl Batch<'_> {
                 if SAGA {
                     let (weights, rest) = table[column * record..][..record].split_at_mut(vectors);
                     let ((l1, l2), share) = (self.penalty_at(column), rest[vectors][0] * self.fade);
-                    for ((weights, gradient), change) in weights[first..][..N].iter_mut().zip(&mut rest[first..][..N]).zip(tile) {
+                    let records = weights[first..][..N].iter_mut().zip(&mut rest[first..][..N]);
+                    for ((weights, gradient), change) in records.zip(tile) {
                         let slope = f32x8::load_array_ref(simd, gradient);
                         let kept = f32x8::load_array_ref(simd, weights) * (1.0 - share * l2);
-                        shrink_lanes(change.mul_add(pull, slope.mul_add(-share, kept)), share * l1).store_array(weights);
+                        let moved = change.mul_add(pull, slope.mul_add(-share, kept));
+                        shrink_lanes(moved, share * l1).store_array(weights);
                         change.mul_add(self.copies * value.narrow(), slope).store_array(gradient);
                     }
                 } else {
-                    for (sums, change) in table[column * record + first..][..N].iter_mut().zip(tile) {
+                    let sums = &mut table[column * record + first..][..N];
+                    for (sums, change) in sums.iter_mut().zip(tile) {
                         change.mul_add(pull, f32x8::load_array_ref(simd, sums)).store_array(sums);
                     }
                 }

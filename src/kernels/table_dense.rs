@@ -46,7 +46,8 @@ impl Batch<'_> {
     ) {
         let (table, zero) = (table.as_chunks::<LANES>().0, f32x8::splat(simd, 0.0));
         for_tiles!(self.layout.width, first, N => {
-            let classes: [_; N] = std::array::from_fn(|at| &table[(first + at) * row.len()..][..row.len()]);
+            let classes: [_; N] =
+                std::array::from_fn(|at| &table[(first + at) * row.len()..][..row.len()]);
             let (mut sums, mut each, mut all) = ([zero; N], [zero; N], zero);
             for (index, values) in row.iter().enumerate() {
                 let values = f32x8::load_array_ref(simd, values);
@@ -76,7 +77,8 @@ impl Batch<'_> {
         vectorize!(simd => for (sums, &change) in classes.filter(|class| *class.1 != 0.0) {
             for (sums, values) in sums.as_chunks_mut().0.iter_mut().zip(row.as_chunks().0) {
                 let values = f32x8::load_array_ref(simd, values);
-                values.mul_add(-self.step * change, f32x8::load_array_ref(simd, sums)).store_array(sums);
+                let before = f32x8::load_array_ref(simd, sums);
+                values.mul_add(-self.step * change, before).store_array(sums);
             }
         });
     }

@@ -72,8 +72,11 @@ impl Matrix<'_> {
             Ok(())
         })?;
         let mut counts: Vec<u8> = alloc::zeros(view.columns, PURPOSE)?;
-        with_rows!(&view, matrix => for row in (0..view.rows as u32).step_by((self.stored() >> 19) | 1) {
-            matrix.entries(row).for_each(|(column, _)| counts[column] = counts[column].saturating_add(1));
+        let sample = (0..view.rows as u32).step_by((self.stored() >> 19) | 1);
+        with_rows!(&view, matrix => for row in sample {
+            for (column, _) in matrix.entries(row) {
+                counts[column] = counts[column].saturating_add(1);
+            }
         });
         let mut ranked =
             alloc::with_capacity(used.iter().filter(|used| used.load(Relaxed)).count(), PURPOSE)?;

@@ -50,7 +50,8 @@ pub(super) fn validate(view: &View, runtime: &Runtime) -> Result<Findings> {
     }
     ensure!(
         largest <= LARGEST_VALUE,
-        "X contains a value of magnitude {largest:.1e}, but at most {LARGEST_VALUE:e} is supported: rescale it"
+        "X contains a value of magnitude {largest:.1e}, but at most {LARGEST_VALUE:e} is \
+         supported: rescale it"
     );
     let by_column = parts.into_iter().map(|part| part.2).reduce(|mut most, more| {
         most.iter_mut().zip(more).for_each(|(most, more)| *most = most.max(more));

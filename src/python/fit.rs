@@ -128,7 +128,9 @@ pub fn with_progress<T>(
 }
 
 #[pyfunction]
-#[pyo3(signature = (problem, penalty, settings, start=None, progress=None, progress_coefficients=false))]
+#[pyo3(signature = (
+    problem, penalty, settings, start=None, progress=None, progress_coefficients=false
+))]
 fn fit<'py>(
     py: Python<'py>,
     problem: &PyProblem,

@@ -220,7 +220,9 @@ impl Objective for ForeignLoss<'_> {
 }
 
 #[pyfunction]
-#[pyo3(signature = (loss, penalty, settings, start=None, progress=None, progress_coefficients=false))]
+#[pyo3(signature = (
+    loss, penalty, settings, start=None, progress=None, progress_coefficients=false
+))]
 fn minimize<'py>(
     loss: Bound<'py, PyAny>,
     penalty: &PyPenalty,

@@ -46,7 +46,10 @@ pub struct PyProblem {
 #[pymethods]
 impl PyProblem {
     #[new]
-    #[pyo3(signature = (matrix, labels, n_classes, *, weights=None, offsets=None, rows=None, positive=None, intercept=true))]
+    #[pyo3(signature = (
+        matrix, labels, n_classes, *,
+        weights=None, offsets=None, rows=None, positive=None, intercept=true
+    ))]
     #[expect(clippy::too_many_arguments, reason = "they are keywords in Python")]
     fn new(
         matrix: Py<PyMatrix>,

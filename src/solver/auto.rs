@@ -5,7 +5,7 @@ use super::curvature::{block_cost, is_narrow};
 use super::newton::{self, Inner};
 use super::session::{Iterate, Outcome, Session};
 use super::task::Task;
-use super::{Fit, Settings, Solver, StopReason, barrier, epochs, lbfgs, separation, sgd};
+use super::{Fit, GapKind, Settings, Solver, StopReason, barrier, epochs, lbfgs, separation, sgd};
 use crate::objective::{DataLoss, Objective, Outline, Problem};
 use crate::penalty::Penalty;
 use crate::runtime::alloc;
@@ -13,6 +13,9 @@ use crate::{Error, Result};
 
 /// Up to this much work in a pass, even hundreds of passes go unnoticed.
 const TINY: f64 = 500.0;
+
+/// So many epochs show a hard problem, and cost about as much as Newton's method does.
+const LONG: usize = 1000;
 
 /// Whether a Newton step takes a few milliseconds at most, so that all digits are nearly free.
 fn is_small(outline: &Outline) -> bool {
@@ -92,20 +95,32 @@ fn choose(session: &mut Session, mut start: Vec<f64>, warm: bool, polish: bool) 
     }
     // The dual method needs some epochs to recover a warm start, which a tight cap would deny it.
     let hurried = warm && session.settings.max_iter.is_some_and(|most| most < 50);
+    let mut stalled = false;
     if let Some(problem) = task.objective.problem()
         && !hurried
         && let Some((iterate, reason)) = epochs::attempt(session, problem, &start, warm)?
     {
         if reason != StopReason::Stalled {
-            return Ok((iterate, reason));
+            return confirm(session, (iterate, reason), session.report.iterations > LONG);
         }
-        start = iterate.coefficients;
+        (start, stalled) = (iterate.coefficients, true);
     }
     // Under L1, Newton's exact steps win as long as its working sets can be squared.
     if task.penalty.has_l1() && newton::can_square(task.outline) {
         return newton::run(session, start, Inner::Sampled, false);
     }
-    lbfgs::run(session, start)
+    let outcome = lbfgs::run(session, start)?;
+    confirm(session, outcome, stalled)
+}
+
+/// A `hard` fit under L1 has flat directions that can hide from an estimate. Newton's method sees
+/// them, so it has the last word.
+fn confirm(session: &mut Session, (iterate, reason): Outcome, hard: bool) -> Result<Outcome> {
+    let estimated = reason == StopReason::Converged && session.report.gap_kind == GapKind::Estimate;
+    if hard && estimated && session.task.penalty.has_l1() && session.limit().is_none() {
+        return finish(session, iterate);
+    }
+    Ok((iterate, reason))
 }
 
 fn run_solver(session: &mut Session, start: Vec<f64>, warm: bool, polish: bool) -> Result<Outcome> {

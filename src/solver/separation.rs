@@ -1,5 +1,5 @@
 //! Separation: a direction of unpenalised coefficients that lowers no row's margin and raises
-//! some. The loss then falls for ever along it, and there is no minimum (Albert and Anderson, 1984).
+//! some. The loss then falls for ever along it, and has no minimum (Albert and Anderson, 1984).
 
 use super::StopReason;
 use super::curvature::{Curvature, LARGEST_BLOCK, block_cost};
@@ -59,7 +59,8 @@ fn separating_alone(task: Task, problem: &Problem, free: &[u32]) -> Result<Vec<u
         task.runtime,
         |_| true,
         |block| {
-            with_rows!(&problem.matrix.view(), rows => for (&id, &label) in block.ids.iter().zip(&block.labels) {
+            let labelled = block.ids.iter().zip(&block.labels);
+            with_rows!(&problem.matrix.view(), rows => for (&id, &label) in labelled {
                 let (word, bit) = (label as usize / 64, label % 64);
                 for (column, value) in rows.entries(id) {
                     let [positive, negative] = &mut seen[column * words + word];

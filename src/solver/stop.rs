@@ -92,7 +92,7 @@ impl Evidence {
             let ratio = ratio.clamp(self.fastest, 0.95);
             latest * ratio / (1.0 - ratio)
         });
-        self.known.map_or(by_trend, |known| known.min(by_trend))
+        self.known.unwrap_or(by_trend)
     }
 
     /// Whether the last `patience` iterations gained nothing at all.

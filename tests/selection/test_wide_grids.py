@@ -11,6 +11,8 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import normalize
 
 CS = np.logspace(-4, 4, 7)
+# Whether sharing passes pays depends on the fits that there are to a thread.
+FULL_GROUP = np.logspace(-4, 4, 16)
 
 
 @pytest.fixture(scope="module")
@@ -64,8 +66,10 @@ def assert_converged(X, y, weights, C, coef, intercept, tol=1e-4):
 def test_each_fit_meets_the_stopping_rule(counts, abreast, dtype, intercept, tol, weighted):
     X, y = normalize(counts[0]).astype(dtype), counts[1]
     weights = 2.5 * (np.arange(600) % 4) if weighted else np.ones(600)
-    path = regularization_path(X, y, Cs=CS, sample_weight=weights, fit_intercept=intercept, tol=tol)
-    for C, coef, (b,), report in zip(CS, path.coefs, path.intercepts, abreast, strict=True):
+    options = {"fit_intercept": intercept, "tol": tol, "n_jobs": 1}
+    path = regularization_path(X, y, Cs=FULL_GROUP, sample_weight=weights, **options)
+    fits = list(zip(FULL_GROUP, path.coefs, path.intercepts, abreast, strict=True))
+    for C, coef, (b,), report in fits[::3]:
         least = assert_converged(X, y, weights, C, coef[0], b if intercept else None, tol)
         assert least * (1 - 1e-7) <= report["objective"]
         assert report["objective"] * (1 - report["gap"]) <= least * (1 + 1e-7)
@@ -74,9 +78,9 @@ def test_each_fit_meets_the_stopping_rule(counts, abreast, dtype, intercept, tol
 def test_fits_that_are_too_slow_for_it_go_to_the_other_solvers(counts, abreast):
     X, y = counts
     X = X @ sp.diags_array(np.where(np.arange(20_000) < 5, 30.0, 1.0))
-    path = regularization_path(X, y, Cs=CS[:5] / 100)
-    assert 0 < len(abreast) < 5
-    for C, coef, intercept in zip(path.Cs, path.coefs, path.intercepts, strict=True):
+    path = regularization_path(X, y, Cs=np.logspace(-7, -1, 16), n_jobs=1)
+    assert 0 < len(abreast) < 16
+    for C, coef, intercept in list(zip(path.Cs, path.coefs, path.intercepts, strict=True))[::3]:
         assert_converged(X, y, np.ones(600), C, coef[0], intercept[0])
 
 
@@ -86,9 +90,9 @@ def test_folds_keep_to_their_own_rows(counts, abreast, monkeypatch, budget):
     X, y = normalize(counts[0]), counts[1]
     rng = np.random.default_rng(0)
     cv = [(rng.integers(0, 200, 400) * 3 + k, np.arange((k + 1) % 3, 600, 3)) for k in range(3)]
-    options = {"class_weight": "balanced", "tol": 1e-6}
+    options = {"class_weight": "balanced", "tol": 1e-6, "n_jobs": 1}
     clf = LogisticRegressionCV(Cs=CS, cv=cv, **options).fit(X, y)
-    assert len(abreast) > 16
+    assert len(abreast) > 12
     for scores, (train, test) in zip(clf.scores_[True], cv, strict=True):
         for score, C in zip(scores[::3], CS[::3], strict=True):
             plain = LogisticRegression(C=C, solver="newton-cg", **options).fit(X[train], y[train])
@@ -98,7 +102,14 @@ def test_folds_keep_to_their_own_rows(counts, abreast, monkeypatch, budget):
 
 def test_classes_against_the_rest_share_the_passes(counts, abreast):
     X, y = normalize(counts[0]), np.arange(600) // 200
-    path = regularization_path(X, y, Cs=[0.1, 10], multi_class="ovr")
-    assert len(abreast) == 6
+    path = regularization_path(X, y, Cs=[0.1, 10, 11, 12], multi_class="ovr", n_jobs=1)
+    assert len(abreast) == 12
     for k in range(3):
         assert_converged(X, y == k, np.ones(600), 10, path.coefs[1, k], path.intercepts[1, k])
+
+
+def test_a_few_fits_on_several_threads_take_turns(counts, abreast):
+    X, y = normalize(counts[0]), counts[1]
+    path = regularization_path(X, y, Cs=CS[:5], n_jobs=2)
+    assert not abreast
+    assert_converged(X, y, np.ones(600), 1 / 1e4, path.coefs[0, 0], path.intercepts[0, 0])

@@ -1,5 +1,7 @@
 """On random problems, every fit converges, and is as close to the minimum as it says."""
 
+import warnings
+
 import pytest
 
 PENALTIES = (0.0, 0.0, 0.5, 1.0)
@@ -35,3 +37,15 @@ def test_problems_too_wide_to_polish(cases, seed):
     minimum = case.minimum()
     for solver in "auto", "lbfgs", "saga", "newton-cg":
         check(case, minimum, solver)
+
+
+@pytest.mark.parametrize("seed", [1, 20, 32, 37, 379])
+def test_a_weak_l1_penalty_does_not_end_on_a_plateau(cases, seed):
+    case = cases.random_case(seed, (2000, 8000), (2100, 6000), (1.0, 1.0, 0.5))
+    model = case.fit()
+    assert model.report_.converged
+    reached = case.objective(model)
+    with warnings.catch_warnings(action="ignore"):
+        model.set_params(warm_start=True, solver="newton", tol=1e-7, max_iter=10)
+        model.fit(case.X, case.y, case.weight)
+    assert reached <= case.objective(model) * (1 + 1e-4)

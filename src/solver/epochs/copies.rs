@@ -5,7 +5,7 @@
 //! **The dual method** is coordinate ascent (Shalev-Shwartz and Zhang, 2013) on the objective plus
 //! `damping / 2 * (w - centre)^2`, whose centre follows the coefficients. That term admits a free
 //! intercept and pure L1, and it vanishes at the minimum. A table holds the sums
-//! `step * (damping * centre - X' slopes)`, and shrinking those by `step * l1` gives the coefficients.
+//! `step * (damping * centre - X' slopes)`, which shrunk by `step * l1` are the coefficients.
 //!
 //! **SAGA** is the sparse proximal form (Pedregosa, Leblond and Lacoste-Julien, 2017): a visit
 //! touches only its row's columns, and each takes its share of an epoch's step along the
@@ -47,13 +47,15 @@ pub(super) struct Copies<'a> {
 fn column_counts(task: Task, problem: &Problem) -> Result<Vec<f32>> {
     let view = problem.matrix.view();
     let parts = task.runtime.threads_for(task.outline.work() as usize).min(4);
-    let parts = task.runtime.map(crate::runtime::even_ranges(problem.count(), parts), |positions| {
-        let mut counts: Vec<u32> = alloc::zeros(view.columns, PURPOSE)?;
-        with_rows!(&view, rows => for id in positions.map(|position| problem.row(position)).filter(|&id| problem.weight(id) > 0.0) {
-            rows.entries(id).for_each(|(column, _)| counts[column] += 1);
-        });
-        Ok(counts)
-    })?;
+    let parts =
+        task.runtime.map(crate::runtime::even_ranges(problem.count(), parts), |positions| {
+            let mut counts: Vec<u32> = alloc::zeros(view.columns, PURPOSE)?;
+            let ids = positions.map(|position| problem.row(position));
+            with_rows!(&view, rows => for id in ids.filter(|&id| problem.weight(id) > 0.0) {
+                rows.entries(id).for_each(|(column, _)| counts[column] += 1);
+            });
+            Ok(counts)
+        })?;
     alloc::collect(
         (0..view.columns)
             .map(|column| parts.iter().map(|counts| counts[column]).sum::<u32>() as f32),
@@ -80,7 +82,8 @@ impl Step {
                 if self.damping > 0.0 {
                     // Flushing what is negligible keeps slow subnormal numbers out.
                     let lag = weights - load(centre);
-                    let speed = shrink_lanes(load(velocity) * (1.0 - self.friction * portion) + lag * (self.momentum * portion), 1e-18);
+                    let kept = load(velocity) * (1.0 - self.friction * portion);
+                    let speed = shrink_lanes(kept + lag * (self.momentum * portion), 1e-18);
                     let moved = lag.mul_add(self.pursuit, speed) * portion;
                     gain = (moved * lag).abs() + gain;
                     speed.store_array(velocity);
@@ -189,14 +192,23 @@ impl<'a> Copies<'a> {
         let parts = self.task.runtime.map(pieces, |((centre, velocity), mut tables)| {
             let (share, mut totals) = (1.0 / tables.len() as f32, [0.0; 2]);
             let (first, others) = tables.split_at_mut(1);
-            let tiles = first[0].chunks_mut(tile).zip(centre.chunks_mut(tile).zip(velocity.chunks_mut(tile)));
+            let tiles = first[0]
+                .chunks_mut(tile)
+                .zip(centre.chunks_mut(tile).zip(velocity.chunks_mut(tile)));
             for (start, (values, (centre, velocity))) in (0..).step_by(tile).zip(tiles) {
                 vectorize!(_ => for (index, other) in others.iter().enumerate() {
                     let scale = if index + 1 == others.len() { share } else { 1.0 };
-                    values.iter_mut().zip(&other[start..]).for_each(|(value, other)| *value = (*value + other) * scale);
+                    for (value, other) in values.iter_mut().zip(&other[start..]) {
+                        *value = (*value + other) * scale;
+                    }
                 });
-                totals.iter_mut().zip(change(values, centre, velocity)).for_each(|(total, term)| *total += term);
-                others.iter_mut().for_each(|other| other[start..][..values.len()].copy_from_slice(values));
+                totals
+                    .iter_mut()
+                    .zip(change(values, centre, velocity))
+                    .for_each(|(total, term)| *total += term);
+                others
+                    .iter_mut()
+                    .for_each(|other| other[start..][..values.len()].copy_from_slice(values));
             }
             Ok(totals)
         })?;

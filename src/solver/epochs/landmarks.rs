@@ -3,44 +3,84 @@
 //! Such a fit creeps along nearly flat directions, and the sweeps' own gains are then mostly noise.
 //! They can suggest an end that is far off, or a stall that is none.
 
+use crate::Result;
+use crate::penalty::Strength;
+use crate::runtime::alloc;
+use crate::solver::session::Iterate;
+use crate::solver::task::Task;
+
 /// Most fits end before this epoch, and so pay for no landmark.
 const FIRST: u32 = 32;
-/// From this epoch on, a fit that has slowed down goes to a batch method.
-const WEARY: u32 = 1000;
+/// From this epoch on, a batch method is the better hope.
+const MOST: u32 = 4000;
 
-/// Epochs with their objectives.
+struct Mark {
+    epoch: u32,
+    objective: f64,
+}
+
 #[derive(Default)]
-pub(super) struct Landmarks(Vec<(u32, f64)>);
+pub(super) struct Landmarks {
+    marks: Vec<Mark>,
+    /// The coefficients at the last mark.
+    coefficients: Vec<f32>,
+    /// How far a unit of slope has moved a coefficient since then.
+    travel: f64,
+}
 
 impl Landmarks {
+    /// Counts an epoch in which a unit of slope moves a coefficient by `travel`.
+    pub fn advance(&mut self, travel: f64) {
+        self.travel += travel;
+    }
+
     pub fn is_due(&self, epoch: u32) -> bool {
-        epoch >= self.0.last().map_or(FIRST, |(last, _)| (last + last / 4).max(FIRST))
+        epoch >= self.marks.last().map_or(0, |last| last.epoch + last.epoch / 4).max(FIRST)
     }
 
-    pub fn record(&mut self, epoch: u32, objective: f64) {
-        self.0.push((epoch, objective));
+    pub fn record(&mut self, epoch: u32, iterate: &Iterate) -> Result<()> {
+        self.marks.push(Mark { epoch, objective: iterate.objective });
+        let coefficients = iterate.coefficients.iter().map(|&weight| weight as f32);
+        self.coefficients = alloc::collect(coefficients, "the coefficients")?;
+        self.travel = 0.0;
+        Ok(())
     }
 
-    /// The lowest objective up to `epoch`.
+    /// What is left if the coefficients that drift towards zero get there, and hand their work to
+    /// others. Their speed since the last mark tells the slope, free of noise.
+    pub fn drift(&self, task: Task, iterate: &Iterate) -> Result<f64> {
+        if self.coefficients.is_empty() {
+            return Ok(0.0);
+        }
+        let [gain] = task.sum(|index, Strength { l1, l2 }| {
+            let size = iterate.coefficients[index].abs();
+            let slope = (f64::from(self.coefficients[index]).abs() - size) / self.travel;
+            [if l1 > 0.0 && slope > 0.0 { slope * size.min(slope / l2) } else { 0.0 }]
+        })?;
+        Ok(gain)
+    }
+
     fn lowest(&self, epoch: u32) -> Option<f64> {
-        self.0.iter().filter(|mark| mark.0 <= epoch).map(|mark| mark.1).reduce(f64::min)
+        let marks = self.marks.iter().filter(|mark| mark.epoch <= epoch);
+        marks.map(|mark| mark.objective).reduce(f64::min)
     }
 
-    /// What the last third of the fit has changed. Where the excess falls like `1 / t`, that is
-    /// half of what remains.
-    pub fn recent_change(&self) -> Option<f64> {
-        let &(epoch, objective) = self.0.last()?;
+    /// What the last third of the fit has changed, to reach `objective`. Where the excess falls
+    /// like `1 / t`, that is half of what remains.
+    pub fn recent_change(&self, epoch: u32, objective: f64) -> Option<f64> {
         let (before, lowest) = (self.lowest(2 * epoch / 3)?, self.lowest(epoch)?);
-        Some(before.max(objective) - lowest)
+        Some(before.max(objective) - lowest.min(objective))
     }
 
-    /// Whether the last half of the fit gained no more than `noise`, or a very long fit is slow.
+    /// How far `objective` is above the lowest so far.
+    pub fn rise(&self, objective: f64) -> f64 {
+        self.lowest(u32::MAX).map_or(0.0, |lowest| objective - lowest)
+    }
+
+    /// Whether the last half of the fit gained no more than `noise`, or it is simply too long.
     pub fn is_stalled(&self, noise: f64) -> bool {
-        let Some(&(epoch, _)) = self.0.last() else { return false };
-        let [Some(now), Some(half)] = [epoch, epoch / 2].map(|epoch| self.lowest(epoch)) else {
-            return false;
-        };
-        let slow = |quarter: f64| half - now > 0.25 * (quarter - half);
-        half - now <= noise || epoch >= WEARY && self.lowest(epoch / 4).is_some_and(slow)
+        let epoch = self.marks.last().map_or(0, |last| last.epoch);
+        let lowest = self.lowest(epoch / 2).zip(self.lowest(epoch));
+        epoch >= MOST || lowest.is_some_and(|(then, now)| then - now <= noise)
     }
 }

@@ -127,6 +127,10 @@ impl<'a> Epochs<'a> {
     fn epoch(&mut self) -> Result<(Seen, f64)> {
         let outcome = self.sweep(false);
         self.schedule.epoch += 1;
+        if let Some(landmarks) = &mut self.landmarks {
+            let travel = self.copies.steps.columns.travel(self.copies.layout.saga);
+            landmarks.advance(travel / self.task.outline.mean_weight());
+        }
         outcome
     }
 
@@ -195,6 +199,31 @@ impl<'a> Epochs<'a> {
             .abs())
     }
 
+    fn is_stalled(&self, session: &Session, objective: f64) -> bool {
+        let patience = (self.schedule.epoch as usize / 3).clamp(8, 24);
+        match &self.landmarks {
+            Some(landmarks) => landmarks.is_stalled(0.05 * session.allowance(objective)),
+            None => session.evidence.is_slower_than(0.5, patience),
+        }
+    }
+
+    /// Learns what it can from an exact objective.
+    fn survey(&mut self, session: &mut Session, iterate: &Iterate) -> Result<()> {
+        let (Some(landmarks), epoch) = (&mut self.landmarks, self.schedule.epoch) else {
+            return Ok(());
+        };
+        if let Some(change) = landmarks.recent_change(epoch, iterate.objective) {
+            session.evidence.learn(change.max(landmarks.drift(self.task, iterate)?));
+        }
+        if landmarks.is_due(epoch) {
+            let risen =
+                landmarks.rise(iterate.objective) > 0.1 * session.allowance(iterate.objective);
+            self.copies.steps.heed(self.task, risen);
+            landmarks.record(epoch, iterate)?;
+        }
+        Ok(())
+    }
+
     fn check(
         &mut self,
         session: &mut Session,
@@ -219,9 +248,8 @@ impl<'a> Epochs<'a> {
                 &self.sample.means,
             )?);
         }
-        if let Some(landmarks) = self.landmarks.as_mut().filter(|_| fallback.is_none()) {
-            landmarks.record(self.schedule.epoch, iterate.objective);
-            landmarks.recent_change().inspect(|&change| session.evidence.learn(change));
+        if fallback.is_none() {
+            self.survey(session, &iterate)?;
         }
         let mut verdict = session.judge_afresh(&iterate, dual.as_ref())?;
         let mut bar = 1000;
@@ -296,11 +324,7 @@ fn run(
         session.count_iteration(objective, remaining, &|| {
             epochs.copies.coefficients(&epochs.sample.means)
         })?;
-        let stalled = !(seen.distance + gain).is_finite()
-            || match &epochs.landmarks {
-                Some(landmarks) => landmarks.is_stalled(session.allowance(objective) / MARGIN),
-                None => session.evidence.is_slower_than(0.5, (epoch as usize / 3).clamp(8, 24)),
-            };
+        let stalled = !(seen.distance + gain).is_finite() || epochs.is_stalled(session, objective);
         // In a long fit the coefficients can be done well before the rows look it. A duality gap
         // can show that, so it is worth a pass now and then.
         let hopeful = task.has_duality_gap()

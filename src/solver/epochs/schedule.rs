@@ -232,10 +232,14 @@ impl<'a> Schedule<'a> {
                 hand.slopes.clear();
                 hand.slopes.extend_from_slice(slopes);
                 hand.slopes.resize(slopes.len().next_multiple_of(LANES), 0.0);
-                sum += vectorize!(simd => step::entropy(simd, &hand.labels, &hand.weights, &hand.slopes, lanes));
+                let Hand { labels, weights, slopes: padded, .. } = &hand;
+                sum += vectorize!(simd => step::entropy(simd, labels, weights, padded, lanes));
                 if self.problem.offsets.is_some() {
-                    for ((slopes, &row), weight) in slopes.chunks_exact(lanes).zip(&hand.ids).zip(&hand.weights) {
-                        sum += slopes.iter().zip(self.problem.offsets(row)).map(|(slope, offset)| f64::from(weight * slope) * offset).sum::<f64>();
+                    for ((slopes, &row), weight) in
+                        slopes.chunks_exact(lanes).zip(&hand.ids).zip(&hand.weights)
+                    {
+                        let terms = slopes.iter().zip(self.problem.offsets(row));
+                        sum += terms.map(|(a, offset)| f64::from(weight * a) * offset).sum::<f64>();
                     }
                 }
             }

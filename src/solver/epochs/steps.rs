@@ -39,7 +39,8 @@ impl Sample {
         with_rows!(&view, rows => for id in ids {
             let weight = problem.weight(id) / task.outline.mean_weight();
             for (column, value) in rows.entries(id) {
-                let ([sum, squares], value) = (&mut columns[column & (slots - 1)], f64::from(value));
+                let [sum, squares] = &mut columns[column & (slots - 1)];
+                let value = f64::from(value);
                 products += weight * value * *sum;
                 *sum += weight * value;
                 *squares += weight * value * value;
@@ -91,6 +92,11 @@ impl Step {
         }
     }
 
+    /// How far a steady slope of 1 moves a coefficient in an epoch.
+    pub fn travel(&self, saga: bool) -> f64 {
+        f64::from(self.size * if saga { 1.0 } else { self.pursuit + self.momentum / self.friction })
+    }
+
     #[inline(always)]
     pub fn threshold(&self) -> f32 {
         self.size * self.l1
@@ -108,6 +114,8 @@ pub(super) struct Steps {
     pub caution: f32,
     /// The feedback to aim for.
     target: f64,
+    /// The most to aim for, once more has been seen to do harm.
+    ceiling: f64,
     /// The epochs that these steps have learned from.
     epochs: u32,
 }
@@ -149,6 +157,7 @@ impl Steps {
             intercept,
             batch: batch.max(1),
             target: usual_feedback(task),
+            ceiling: f64::INFINITY,
             epochs: 0,
             caution: if copies == 1 { 0.6 } else { 0.55 },
         }
@@ -182,6 +191,12 @@ impl Steps {
         Self { columns: Step { size: 0.0, ..self.columns }, intercept, ..self }
     }
 
+    /// At a high feedback a few rows can swing to and fro without end, and the objective rises.
+    pub fn heed(&mut self, task: Task, risen: bool) {
+        let calmer = (self.target / 3.0).max(0.3 * usual_feedback(task));
+        self.ceiling = if risen { calmer } else { 1.5 * self.ceiling };
+    }
+
     /// What an epoch gained, in the sense that matters for the coefficients. Under damping the
     /// rows' distance lingers mostly in directions that no coefficient feels.
     pub fn progress(&self, task: Task, seen: &Seen, gain: f64) -> f64 {
@@ -201,7 +216,7 @@ impl Steps {
             if lead < 0.05 && self.epochs >= 6 { lead / 0.05 } else { (lead / 0.7).max(1.0) };
         let target = (self.target * shift.clamp(0.25, 4.0).powf(0.3))
             .max(0.6 * usual_feedback(task))
-            .min((4.0 * lead).clamp(8.0, 1e3));
+            .min((4.0 * lead).clamp(8.0, 1e3).min(self.ceiling));
         let change = (seen.feedback / seen.curvature / target).clamp(0.25, 4.0);
         let reach = f64::from(self.caution * self.columns.size) * copies as f64 * sample.squares;
         let bend = (1.5 * seen.feedback / seen.curvature / reach).min(0.25);
@@ -209,6 +224,6 @@ impl Steps {
         let mut next = Self::new(task, sample, stiffness, seen.curvature, bend, copies);
         // A long fit has slow directions, which need more speed. Below 0.2 the centre swung about.
         next.columns.friction = (10.0 / (self.epochs + 1) as f32).clamp(0.25, 0.5);
-        Self { target, epochs: self.epochs + 1, ..next }
+        Self { target, ceiling: self.ceiling, epochs: self.epochs + 1, ..next }
     }
 }

@@ -108,13 +108,17 @@ impl Sweep<'_> {
         let lead = (256 / self.schedule.problem.matrix.row_length()).clamp(1, 32);
         vectorize!(simd => for first in (0..hand.ids.len()).step_by(steps.batch) {
             let ids = &hand.ids[first..hand.ids.len().min(first + steps.batch)];
-            let batch = Batch { ids, next: &hand.ids[first + 1..], fade: fade(first), ..self.template };
+            let next = &hand.ids[first + 1..];
+            let batch = Batch { ids, next, fade: fade(first), ..self.template };
             let ahead = hand.ids.get(first + lead..).unwrap_or_default();
             self.start_scores(table, ids, &mut scores);
             match row.is_empty() {
                 true if single => batch.gather_single(table, ahead, &mut scores, &mut squares),
                 true => batch.gather(table, ahead, &mut scores, &mut squares),
-                false => batch.gather_dense(table, ahead, self.means, &mut row, &mut scores, &mut squares),
+                false => {
+                    let (scores, squares) = (&mut scores, &mut squares);
+                    batch.gather_dense(table, ahead, self.means, &mut row, scores, squares);
+                }
             }
             let mut visit = Visit {
                 labels: &hand.labels[first..],
@@ -127,14 +131,17 @@ impl Sweep<'_> {
             };
             if lanes == 1 {
                 step::sigmoid(simd, visit, ids.len(), &mut tally);
-                table[layout.intercepts] -= intercept_step * f32x8::from_slice(simd, &scores[..LANES]).reduce_sum();
+                let change = f32x8::from_slice(simd, &scores[..LANES]).reduce_sum();
+                table[layout.intercepts] -= intercept_step * change;
             } else {
                 for slot in 0..ids.len() {
                     step::softmax(simd, &mut visit, slot, lanes, &mut dampers, &mut tally);
                     let changes = &visit.scores[slot * lanes..][..lanes];
-                    for (sums, changes) in table[layout.intercepts..].as_chunks_mut().0.iter_mut().zip(changes.as_chunks().0) {
+                    let intercepts = table[layout.intercepts..].as_chunks_mut().0;
+                    for (sums, changes) in intercepts.iter_mut().zip(changes.as_chunks().0) {
                         let changes = f32x8::load_array_ref(simd, changes);
-                        changes.mul_add(-intercept_step, f32x8::load_array_ref(simd, sums)).store_array(sums);
+                        let before = f32x8::load_array_ref(simd, sums);
+                        changes.mul_add(-intercept_step, before).store_array(sums);
                     }
                 }
             }

@@ -186,7 +186,10 @@ impl<W: Real> Learner<'_, W> {
         let between_checks = (1usize << 20).div_ceil(problem.matrix.row_length() * problem.width());
         order
             .chunks(between_checks)
-            .map(|order| runtime.check().map(|()| vectorize!(simd => self.sweep(simd, problem, penalty, epochs, boosts, order))))
+            .map(|order| {
+                runtime.check()?;
+                Ok(vectorize!(simd => self.sweep(simd, problem, penalty, epochs, boosts, order)))
+            })
             .sum()
     }
 
@@ -215,7 +218,7 @@ impl<W: Real> Learner<'_, W> {
             Destination::F32(&mut chances),
             runtime,
         )?;
-        // Each class keeps a running sum of its rows' chances, and takes a row at each whole number.
+        // Each class keeps a running sum of its rows' chances, and takes one at each whole number.
         let mut sums = vec![0.5; classes];
         let boosts = chances.chunks_exact(classes).zip(0..).map(|(chances, row)| {
             let label = problem.label(row) as usize;
@@ -284,7 +287,8 @@ pub(super) fn check_range(problem: &Problem, outline: &Outline) -> Result<()> {
     let (largest, total) = (problem.matrix.largest(), outline.class_weights.iter().sum::<f64>());
     ensure!(
         largest.max(1.0).powi(2) * total.max(1.0) < 1e34,
-        "X has a value of magnitude {largest:.1e} and the weights add up to {total:.1e}, which is too much for SGD: rescale them"
+        "X has a value of magnitude {largest:.1e} and the weights add up to {total:.1e}, which \
+         is too much for SGD: rescale them"
     );
     Ok(())
 }
