@@ -201,8 +201,8 @@ impl<V: Real> Rows for Dense<'_, V> {
         for (values, first) in whole.iter().zip((0..).step_by(8)) {
             prefetch(&later[first]);
             let mut octet = Octet { columns: [0; 8], values: [0.0; 8], later: [0; 8] };
-            for lane in 0..8 {
-                (octet.columns[lane], octet.values[lane]) = (first + lane, values[lane].narrow());
+            for (lane, value) in values.iter().enumerate() {
+                (octet.columns[lane], octet.values[lane]) = (first + lane, value.narrow());
             }
             visit(octet);
         }
