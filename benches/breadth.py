@@ -55,6 +55,9 @@ def main() -> None:
         problem = KINDS[kind]()
         ours = partial(LogisticRegression, C=problem.C, l1_ratio=problem.l1_ratio, tol=problem.tol)
         auto = timed(problem, ours(), 120)
+        if auto.seconds < 2:
+            # The first run can share the cores with OpenBLAS, which spins after making the data.
+            auto = timed(problem, ours(), 120)
         lowest, report = auto.result
         line = f"{kind}: auto {auto.seconds:.3f} s, +{auto.extra_mb:.0f} MB"
         line += f" ({report.solver}, {report.passes} passes, {report.stop_reason})"

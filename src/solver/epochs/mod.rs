@@ -200,7 +200,8 @@ impl<'a> Epochs<'a> {
     }
 
     fn is_stalled(&self, session: &Session, objective: f64) -> bool {
-        let patience = (self.schedule.epoch as usize / 3).clamp(8, 24);
+        // Momentum brings plateaus of up to a third of the epochs so far.
+        let patience = (2 * self.schedule.epoch as usize / 5).clamp(8, 32);
         match &self.landmarks {
             Some(landmarks) => landmarks.is_stalled(0.05 * session.allowance(objective)),
             None => session.evidence.is_slower_than(0.5, patience),
