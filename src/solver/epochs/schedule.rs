@@ -109,7 +109,11 @@ impl<'a> Schedule<'a> {
     /// The weighted slope from which a row is due in this epoch, by its phase. An easy row rests
     /// for 1, 3 or 7 epochs: the longer, the easier it is and the longer the fit has run.
     fn bars(&self) -> [f32; 8] {
-        let longest = ((self.epoch / 2 + 2).next_power_of_two() / 2 - 1).min(7);
+        let longest = match self.epoch {
+            ..6 => 1,
+            6..14 => 3,
+            _ => 7,
+        };
         std::array::from_fn(|phase| match (phase as u32 + self.epoch) & longest {
             0 => 0.0,
             turn => self.easy / (1 << (2 * turn.trailing_zeros())) as f32,
