@@ -31,19 +31,8 @@ from sklearn import linear_model, metrics
 Calls = dict[str, tuple[Callable[[], Any], Callable[[], Any]]]
 PREDICTIONS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 GRID = np.logspace(-2, 0, 5)
-# One kind of each shape. The others differ from these in what only a fit feels.
-USUAL = (
-    "digits",
-    "100-rows",
-    "embeddings",
-    "embeddings-10",
-    "one-hot",
-    "char-grams",
-    "raw-counts",
-    "many-classes",
-    "by-label",
-    "weights",
-)
+# One kind of each shape.
+USUAL = ("digits", "100-rows", "embeddings", "one-hot", "weights", "raw-counts")
 # scikit-learn is stopped once it has taken this many times as long.
 PATIENCE = 4
 

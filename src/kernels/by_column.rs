@@ -112,8 +112,11 @@ impl<W: Real> Sums<'_, W> {
             return Some(());
         }
         let scores = self.scores.get_mut(row.checked_mul(self.width)?..)?.get_mut(..self.width)?;
-        for (class, score) in scores.iter_mut().enumerate() {
-            *score += value * self.weights[column * self.steps.0 + class * self.steps.1].into();
+        let weights = &self.weights[column * self.steps.0..];
+        let add = |(score, &weight): (&mut f64, &W)| *score += value * weight.into();
+        match self.steps.1 {
+            1 => scores.iter_mut().zip(weights).for_each(add),
+            step => scores.iter_mut().zip(weights.iter().step_by(step)).for_each(add),
         }
         Some(())
     }
