@@ -142,7 +142,8 @@ impl<V: Real, I: Copy + Into<u64>> Rows for Sparse<'_, V, I> {
         let (from, to) = (self.starts.get(row as usize), self.starts.get(row as usize + 1));
         // Reading on into the next rows spares the last group its branches.
         let len = (to - from + 7) & !7;
-        if from + len > self.columns.len() {
+        // What lies beyond the last row was never validated.
+        if from + len > self.starts.get(self.starts.len() - 1) {
             return groups_of(self.entries(row), visit);
         }
         // As many entries as this row has, wherever the later one ends, for the same reason.

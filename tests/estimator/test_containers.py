@@ -261,3 +261,15 @@ def test_columns_in_another_order_are_named(frame):
 def test_what_no_reshaping_would_mend_is_named(X, message):
     with pytest.raises(ValueError, match=message):
         LogisticRegression().fit(X, [0, 1])
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_spare_room_after_the_last_row_is_never_used(method):
+    rng = np.random.default_rng(0)
+    clean = sp.random(300, 3000, density=0.004, format="csr", random_state=0)
+    y, roomy = rng.integers(2, size=300), clean.copy()
+    roomy.indices = np.append(clean.indices, np.full(16, 2**31 - 1, clean.indices.dtype))
+    roomy.data = np.append(clean.data, np.full(16, np.nan))
+    arguments = (y,) if method == "fit" else (y, [0, 1])
+    fits = [getattr(LogisticRegression(), method)(X, *arguments) for X in (clean, roomy)]
+    assert_allclose(fits[1].coef_, fits[0].coef_, atol=1e-2)
