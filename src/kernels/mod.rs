@@ -15,6 +15,7 @@ pub mod rows;
 pub mod scan;
 pub mod scatter;
 pub mod simd;
+pub mod sparse_factor;
 pub mod table;
 mod table_dense;
 mod table_single;

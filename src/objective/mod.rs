@@ -7,10 +7,12 @@ mod block;
 mod hessian;
 mod passes;
 mod problem;
+mod strong;
 
 pub(crate) use block::Block;
 pub use passes::DataLoss;
 pub use problem::Problem;
+pub(crate) use strong::strong_terms;
 
 use crate::Result;
 use crate::matrix::Outlier;

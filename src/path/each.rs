@@ -1,10 +1,9 @@
 //! Many problems under one penalty, such as each label against the rest.
 
 use crate::Result;
-use crate::kernels::lanes::LANES;
 use crate::objective::{DataLoss, Depth, Objective, Problem};
 use crate::penalty::Penalty;
-use crate::runtime::{Runtime, alloc};
+use crate::runtime::Runtime;
 use crate::solver::{self, Fit, Report, Settings, abreast};
 
 /// Fits the problems side by side, each from its start if `starts` has one.
@@ -22,36 +21,21 @@ pub fn fit_each(
             && abreast::suits(problem, penalty, settings)
     };
     let mut proven = Vec::new();
-    if starts.is_empty() && abreast::pays(problems.len(), runtime) && problems.iter().all(suits) {
+    let pays = |first: &Problem| abreast::pays(first.matrix, problems.len(), runtime);
+    if starts.is_empty() && problems.first().is_some_and(pays) && problems.iter().all(suits) {
         let cells: Vec<_> =
             problems.iter().map(|&problem| (problem, penalty.strength.l2)).collect();
-        let share = runtime.shared_among(cells.len().div_ceil(LANES));
-        let groups =
-            runtime.map(abreast::groups(&cells), |cells| abreast::fit(cells, settings, &share))?;
-        proven.extend(groups.into_iter().flatten());
+        proven =
+            abreast::fit(&cells, settings, runtime, |index, (coefficients, report), share| {
+                let loss = DataLoss::new(problems[index], share)?;
+                let diagonal = loss.evaluate(&coefficients, Depth::Diagonal)?.diagonal;
+                Fit::new(coefficients, &diagonal, Report { history: vec![report.last], ..report })
+            })?;
     }
-    proven.resize(problems.len(), None);
+    proven.resize_with(problems.len(), || None);
     let share = runtime.shared_among(problems.len());
     runtime.map(problems.iter().zip(proven).enumerate(), |(index, (problem, proven))| {
-        let Some((coefficients, report)) = proven else {
-            return solver::fit(
-                problem,
-                penalty,
-                settings,
-                starts.get(index).copied(),
-                None,
-                &share,
-            );
-        };
-        let diagonal =
-            DataLoss::new(*problem, &share)?.evaluate(&coefficients, Depth::Diagonal)?.diagonal;
-        let curvature =
-            alloc::collect(diagonal.iter().map(|&value| value as f32), "the curvature")?;
-        Ok(Fit {
-            coefficients,
-            curvature,
-            used: None,
-            report: Report { history: vec![report.last], ..report },
-        })
+        let start = starts.get(index).copied();
+        proven.map_or_else(|| solver::fit(problem, penalty, settings, start, None, &share), Ok)
     })
 }

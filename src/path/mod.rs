@@ -14,7 +14,6 @@ pub use point::Point;
 pub use each::fit_each;
 
 use crate::Result;
-use crate::kernels::lanes::LANES;
 use crate::objective::Problem;
 use crate::penalty::Penalty;
 use crate::runtime::{Runtime, lock};
@@ -104,27 +103,20 @@ pub fn trace_abreast(
         cells.sort_by(|a, b| b.cmp(a));
         cells
     };
-    let Some(first) = paths
-        .first()
-        .filter(|first| abreast::pays(cells_over(first.problem.matrix).len(), runtime))
-    else {
+    let pays = |matrix| abreast::pays(matrix, cells_over(matrix).len(), runtime);
+    let Some(first) = paths.first().filter(|first| pays(first.problem.matrix)) else {
         return Ok(results);
     };
     let columns = Columns::of(&first.problem, STATE, runtime)?;
     let cells = cells_over(&columns.matrix);
-    let share = runtime.shared_among(cells.len().div_ceil(LANES));
-    let groups = runtime.map(abreast::groups(&cells), |cells| {
-        let posed = cells.iter().map(|&(step, at)| {
-            (columns.problem(&paths[at].problem), paths[at].penalties[step].strength.l2)
-        });
-        let fits = abreast::fit(&posed.collect::<Vec<_>>(), settings, &share)?;
-        let steps = fits.into_iter().zip(cells).map(|(fit, &(_, at))| {
-            let step = |(values, report)| finish(&paths[at], &columns, values, report, &share);
-            fit.map(step).transpose()
-        });
-        steps.collect::<Result<Vec<_>>>()
+    let posed = cells.iter().map(|&(step, at)| {
+        (columns.problem(&paths[at].problem), paths[at].penalties[step].strength.l2)
+    });
+    let posed: Vec<_> = posed.collect();
+    let steps = abreast::fit(&posed, settings, runtime, |index, (values, report), share| {
+        finish(&paths[cells[index].1], &columns, values, report, share)
     })?;
-    for (done, &(step, at)) in groups.into_iter().flatten().rev().zip(cells.iter().rev()) {
+    for (done, &(step, at)) in steps.into_iter().zip(&cells).rev() {
         let follows = results[at].len() == step;
         results[at].extend(done.filter(|_| follows));
     }

@@ -26,8 +26,6 @@ use crate::runtime::{Runtime, alloc, even_ranges};
 const PURPOSE: &str = "fitting a grid side by side";
 /// With fewer columns, Newton's method is as quick and gives more digits.
 const LEAST_COLUMNS: usize = 2048;
-/// A pass for sixteen costs about as much as this many for one.
-const PASS_COST: f64 = 3.5;
 /// The passes of an ordinary fit, and the fewest in which this method's stricter proof succeeds.
 const USUAL_PASSES: usize = 12;
 /// Stored values between two looks at the interrupt, and between sums in single precision.
@@ -44,18 +42,38 @@ pub(crate) fn suits(problem: &Problem, penalty: &Penalty, settings: &Settings) -
 }
 
 /// The epochs after which ordinary fits of a group would have been quicker, on several `threads`.
-fn affordable_epochs(fits: usize, threads: usize) -> usize {
-    ((fits.min(LANES) * USUAL_PASSES) as f64 / PASS_COST / threads.min(4) as f64) as usize
+fn affordable_epochs(matrix: &Matrix, fits: usize, threads: usize) -> usize {
+    // What a pass for sixteen was measured to cost, in passes for one. Short rows pay for their
+    // dual variables too, once those outgrow the cache.
+    let short = if matrix.rows() > 1 << 18 { 64.0 / matrix.row_length() as f64 } else { 0.0 };
+    ((fits.min(LANES) * USUAL_PASSES) as f64 / (3.5 + short) / threads.min(4) as f64) as usize
+}
+
+/// The threads that each group of so many fits gets.
+fn share(fits: usize, runtime: &Runtime) -> Runtime {
+    runtime.shared_among(fits.div_ceil(LANES))
 }
 
 /// Whether so many fits are worth trying in groups.
-pub(crate) fn pays(fits: usize, runtime: &Runtime) -> bool {
-    affordable_epochs(fits, runtime.shared_among(fits.div_ceil(LANES)).threads()) >= USUAL_PASSES
+pub(crate) fn pays(matrix: &Matrix, fits: usize, runtime: &Runtime) -> bool {
+    affordable_epochs(matrix, fits, share(fits, runtime).threads()) >= USUAL_PASSES
 }
 
-/// As few groups as will do, of nearly equal size.
-pub(crate) fn groups<T>(fits: &[T]) -> impl Iterator<Item = &[T]> {
-    even_ranges(fits.len(), fits.len().div_ceil(LANES)).map(|group| &fits[group])
+/// Fits problems that [`suits`] takes, each with its L2 strength, in as few groups as will do.
+/// Each proven fit goes through `finish` with its index, as soon as its group is done.
+pub(crate) fn fit<T: Send>(
+    cells: &[(Problem, f64)],
+    settings: &Settings,
+    runtime: &Runtime,
+    finish: impl Fn(usize, Proven, &Runtime) -> Result<T> + Sync,
+) -> Result<Vec<Option<T>>> {
+    let share = share(cells.len(), runtime);
+    let groups = runtime.map(even_ranges(cells.len(), cells.len().div_ceil(LANES)), |group| {
+        let fits = group.clone().zip(fit_group(&cells[group], settings, &share)?);
+        fits.map(|(index, fit)| fit.map(|fit| finish(index, fit, &share)).transpose())
+            .collect::<Result<Vec<_>>>()
+    })?;
+    Ok(groups.into_iter().flatten().collect())
 }
 
 /// Coefficients that meet the stopping rule, and their report.
@@ -119,8 +137,8 @@ struct Group<'a> {
     began: Instant,
 }
 
-/// Fits up to [`LANES`] problems that [`suits`] takes, each with its L2 strength.
-pub(crate) fn fit(
+/// Fits up to [`LANES`] problems.
+fn fit_group(
     cells: &[(Problem, f64)],
     settings: &Settings,
     runtime: &Runtime,
@@ -189,7 +207,7 @@ impl Group<'_> {
     }
 
     fn run(&mut self) -> Result<()> {
-        let affordable = affordable_epochs(self.lanes.len(), self.runtime.threads());
+        let affordable = affordable_epochs(self.matrix, self.lanes.len(), self.runtime.threads());
         let most = self.settings.max_iter.unwrap_or(usize::MAX).min(affordable);
         let mut random = Pcg64Mcg::seed_from_u64(self.settings.seed);
         let (mut order, view) = (alloc::copy(&self.rows, PURPOSE)?, self.matrix.view());

@@ -95,30 +95,32 @@ fn choose(session: &mut Session, mut start: Vec<f64>, warm: bool, polish: bool) 
     }
     // The dual method needs some epochs to recover a warm start, which a tight cap would deny it.
     let hurried = warm && session.settings.max_iter.is_some_and(|most| most < 50);
-    let mut stalled = false;
     if let Some(problem) = task.objective.problem()
         && !hurried
         && let Some((iterate, reason)) = epochs::attempt(session, problem, &start, warm)?
     {
         if reason != StopReason::Stalled {
-            return confirm(session, (iterate, reason), session.report.iterations > LONG);
+            return confirm(session, (iterate, reason));
         }
-        (start, stalled) = (iterate.coefficients, true);
+        if task.penalty.has_l1() {
+            return Ok((iterate, reason));
+        }
+        start = iterate.coefficients;
     }
     // Under L1, Newton's exact steps win as long as its working sets can be squared.
     if task.penalty.has_l1() && newton::can_square(task.outline) {
         return newton::run(session, start, Inner::Sampled, false);
     }
-    let outcome = lbfgs::run(session, start)?;
-    confirm(session, outcome, stalled)
+    lbfgs::run(session, start)
 }
 
-/// A `hard` fit under L1 has flat directions that can hide from an estimate. Newton's method sees
+/// A long fit under L1 has flat directions that can hide from an estimate. Newton's method sees
 /// them, so it has the last word.
-fn confirm(session: &mut Session, (iterate, reason): Outcome, hard: bool) -> Result<Outcome> {
+fn confirm(session: &mut Session, (iterate, reason): Outcome) -> Result<Outcome> {
     let estimated = reason == StopReason::Converged && session.report.gap_kind == GapKind::Estimate;
-    if hard && estimated && session.task.penalty.has_l1() && session.limit().is_none() {
-        return finish(session, iterate);
+    let long = session.report.iterations > LONG && session.limit().is_none();
+    if long && estimated && session.task.penalty.has_l1() {
+        return newton::run(session, iterate.coefficients, Inner::Either, false);
     }
     Ok((iterate, reason))
 }
@@ -132,7 +134,10 @@ fn run_solver(session: &mut Session, start: Vec<f64>, warm: bool, polish: bool) 
     match session.settings.solver {
         Solver::Auto => choose(session, start, warm, polish),
         Solver::Lbfgs => lbfgs::run(session, start),
-        Solver::Saga => epochs::saga(session, rows()?, &start, warm),
+        Solver::Saga => {
+            let outcome = epochs::saga(session, rows()?, &start, warm)?;
+            confirm(session, outcome)
+        }
         Solver::Sgd => sgd::run(session, rows()?, start, warm),
         Solver::Newton => newton::run(session, start, Inner::Either, polish),
         Solver::NewtonCg => newton::run(session, start, Inner::ConjugateGradients, polish),
@@ -165,20 +170,24 @@ fn refine(session: &mut Session, converged: Iterate, polished: bool) -> Result<I
 }
 
 /// Takes over from a method that has stalled.
-fn finish(session: &mut Session, stalled: Iterate) -> Result<Outcome> {
-    let reached = newton::run(session, stalled.coefficients, Inner::Either, false)?;
-    if reached.1 != StopReason::Stalled
-        || !session.task.penalty.has_l1()
-        || session.report.last.gap < 1e-9
-    {
-        return Ok(reached);
+fn finish(session: &mut Session, mut stalled: Iterate) -> Result<Outcome> {
+    let Task { outline, penalty, .. } = session.task;
+    // Under L1, Newton's method zigzags unless the problem is small or nearly solved.
+    if !penalty.has_l1() || is_small(outline) || session.report.last.gap < 1e-6 {
+        let (reached, reason) = newton::run(session, stalled.coefficients, Inner::Either, false)?;
+        if reason != StopReason::Stalled || !penalty.has_l1() || session.report.last.gap < 1e-9 {
+            return Ok((reached, reason));
+        }
+        stalled = reached;
     }
-    let near = barrier::approach(session, cold_start(session.task)?, reached.0.objective)?;
-    let finished = newton::run(session, near, Inner::Either, false)?;
-    if finished.0.objective <= reached.0.objective || finished.1 == StopReason::Converged {
+    let mut finished = barrier::run(session, &stalled)?;
+    if finished.1 == StopReason::Stalled {
+        finished = newton::run(session, finished.0.coefficients, Inner::Either, false)?;
+    }
+    if finished.0.objective <= stalled.objective || finished.1 == StopReason::Converged {
         Ok(finished)
     } else {
-        session.conclude(reached.0)
+        session.conclude(stalled)
     }
 }
 
@@ -216,11 +225,5 @@ pub(super) fn run(mut session: Session, start: Option<&[f64]>) -> Result<Fit> {
     if let Some(last) = report.history.last_mut() {
         *last = report.last;
     }
-    let curvature = iterate.diagonal.iter().map(|&value| value.min(1e38) as f32);
-    Ok(Fit {
-        coefficients,
-        curvature: alloc::collect(curvature, "the curvature")?,
-        used: None,
-        report,
-    })
+    Fit::new(coefficients, &iterate.diagonal, report)
 }

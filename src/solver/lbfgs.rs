@@ -92,10 +92,7 @@ impl Memory {
     ) -> Result<()> {
         let (mut step, mut change, smooth) =
             (old.coefficients, old.gradient, !task.penalty.has_l1());
-        task.update(&mut step, |index, _, value| {
-            *value = new.coefficients[index] - *value;
-            0.0
-        })?;
+        task.assign(&mut step, |index, _, old| new.coefficients[index] - old)?;
         let moved = |index: usize| smooth || step[index] != 0.0;
         let product = task.update(&mut change, |index, _, value| {
             *value = if moved(index) { new.gradient[index] - *value } else { 0.0 };
@@ -122,8 +119,8 @@ impl Memory {
 pub(super) fn run(session: &mut Session, mut start: Vec<f64>) -> Result<Outcome> {
     session.task.centre(&mut start)?;
     session.name_method("lbfgs");
-    // Its gains come in bursts, so one quiet stretch proves little.
-    session.evidence.restart(0.5);
+    // Its gains come in bursts, so one quiet stretch proves little, and less among L1's kinks.
+    session.evidence.restart(if session.task.penalty.has_l1() { 0.75 } else { 0.5 });
     let task = session.task;
     // A longer memory saves passes, but with few values to a column it costs as much as they do.
     let capacity =

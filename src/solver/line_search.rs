@@ -9,7 +9,7 @@ use crate::objective::Depth;
 /// The share of the predicted decrease that a step must deliver.
 const SUFFICIENT: f64 = 1e-4;
 /// Rounding in a long sum. Below it the objective cannot tell two points apart, but slopes can.
-const NOISE: f64 = 1e-13;
+pub(super) const NOISE: f64 = 1e-13;
 pub(super) const MOST_TRIALS: usize = 40;
 
 pub(super) struct Search<'a> {

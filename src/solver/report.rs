@@ -1,6 +1,7 @@
 //! What a fit tells its caller.
 
 use crate::Result;
+use crate::runtime::alloc;
 
 /// A fitted model.
 #[derive(Clone, Debug)]
@@ -84,4 +85,13 @@ pub struct Progress<'a> {
     pub now: Measurement,
     /// Makes a copy of the current coefficients.
     pub coefficients: &'a dyn Fn() -> Result<Vec<f64>>,
+}
+
+impl Fit {
+    /// A fit over all columns, with the Hessian's `diagonal` at its end.
+    pub(crate) fn new(coefficients: Vec<f64>, diagonal: &[f64], report: Report) -> Result<Self> {
+        let curvature = diagonal.iter().map(|&value| value.min(1e38) as f32);
+        let curvature = alloc::collect(curvature, "the curvature")?;
+        Ok(Self { coefficients, curvature, used: None, report })
+    }
 }

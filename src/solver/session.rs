@@ -97,10 +97,13 @@ impl<'a, 'c> Session<'a, 'c> {
         Session::new(objective, penalty, settings, None, self.task.runtime, self.began)
     }
 
-    /// Counts a nested session's work, but for one iteration, which the caller reports.
-    pub fn absorb(&mut self, nested: &Session) {
-        self.passes.set(self.passes.get() + nested.passes.get());
-        self.report.iterations += nested.report.iterations.saturating_sub(1);
+    /// Counts a nested session's passes.
+    pub fn absorb(&self, nested: &Session) {
+        self.passes.set(self.passes() + nested.passes());
+    }
+
+    pub fn passes(&self) -> usize {
+        self.passes.get()
     }
 
     /// Notes that a method runs.

@@ -88,11 +88,11 @@ impl Evidence {
 
     /// What further iterations would gain if the trend held.
     pub fn remaining(&self) -> f64 {
-        let by_trend = self.trend().map_or(f64::INFINITY, |(latest, ratio)| {
+        let by_trend = |(latest, ratio): (f64, f64)| {
             let ratio = ratio.clamp(self.fastest, 0.95);
             latest * ratio / (1.0 - ratio)
-        });
-        self.known.unwrap_or(by_trend)
+        };
+        self.known.or_else(|| self.trend().map(by_trend)).unwrap_or(f64::INFINITY)
     }
 
     /// Whether the last `patience` iterations gained nothing at all.

@@ -97,6 +97,19 @@ impl Task<'_> {
         Ok(parts.iter().sum())
     }
 
+    /// Replaces each of `values`, one to a coefficient, by what `new` makes of it.
+    pub fn assign(
+        &self,
+        values: &mut [f64],
+        new: impl Fn(usize, Strength, f64) -> f64 + Sync,
+    ) -> Result<()> {
+        let change = |index, strength, value: &mut f64| {
+            *value = new(index, strength, *value);
+            0.0
+        };
+        self.update(values, change).map(drop)
+    }
+
     pub fn zeros(&self) -> Result<Vec<f64>> {
         alloc::zeros(self.outline.size(), "the solver's vectors")
     }
@@ -104,10 +117,7 @@ impl Task<'_> {
     /// One value for each coefficient.
     pub fn vector(&self, value: impl Fn(usize, Strength) -> f64 + Sync) -> Result<Vec<f64>> {
         let mut values = self.zeros()?;
-        self.update(&mut values, |index, strength, slot| {
-            *slot = value(index, strength);
-            0.0
-        })?;
+        self.assign(&mut values, |index, strength, _| value(index, strength))?;
         Ok(values)
     }
 

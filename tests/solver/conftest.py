@@ -74,13 +74,12 @@ class Case:
         ):
             with warnings.catch_warnings(action="ignore"):
                 model = self.fit(max_iter=150, **parameters)
-            if (bound := self._lower_bound(model)) == pytest.approx(
-                self.objective(model), rel=1e-5
-            ):
+            if (bound := self.lower_bound(model)) == pytest.approx(self.objective(model), rel=1e-5):
                 return bound
         pytest.fail("no fit was close enough to the minimum to prove it")
 
-    def _lower_bound(self, model):
+    def lower_bound(self, model):
+        """On the objective, by duality. It is tight only for a model very near the minimum."""
         table = table_of(model)
         weight, scores, l1, l2 = self._parts(table)
         own = np.eye(scores.shape[1])[self.y]

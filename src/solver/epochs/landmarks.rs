@@ -11,8 +11,10 @@ use crate::solver::task::Task;
 
 /// Most fits end before this epoch, and so pay for no landmark.
 const FIRST: u32 = 32;
-/// From this epoch on, a batch method is the better hope.
-const MOST: u32 = 4000;
+/// The barrier method costs about as much as this many epochs.
+const MOST: f64 = 4000.0;
+/// Until this epoch, the objective may stand still while the steps are being calmed.
+const SETTLED: u32 = 200;
 
 struct Mark {
     epoch: u32,
@@ -49,9 +51,6 @@ impl Landmarks {
     /// What is left if the coefficients that drift towards zero get there, and hand their work to
     /// others. Their speed since the last mark tells the slope, free of noise.
     pub fn drift(&self, task: Task, iterate: &Iterate) -> Result<f64> {
-        if self.coefficients.is_empty() {
-            return Ok(0.0);
-        }
         let [gain] = task.sum(|index, Strength { l1, l2 }| {
             let size = iterate.coefficients[index].abs();
             let slope = (f64::from(self.coefficients[index]).abs() - size) / self.travel;
@@ -77,10 +76,14 @@ impl Landmarks {
         self.lowest(u32::MAX).map_or(0.0, |lowest| objective - lowest)
     }
 
-    /// Whether the last half of the fit gained no more than `noise`, or it is simply too long.
-    pub fn is_stalled(&self, noise: f64) -> bool {
-        let epoch = self.marks.last().map_or(0, |last| last.epoch);
+    /// Whether the fit has come to a standstill, or would need too many epochs to get within
+    /// `allowance`, even if its changes shrank like `1 / t^3` from now on.
+    pub fn is_stalled(&self, allowance: f64) -> bool {
+        let Some(&Mark { epoch, objective }) = self.marks.last() else { return false };
         let lowest = self.lowest(epoch / 2).zip(self.lowest(epoch));
-        epoch >= MOST || lowest.is_some_and(|(then, now)| then - now <= noise)
+        let still = lowest.is_some_and(|(then, now)| then - now <= 0.05 * allowance);
+        let change = self.recent_change(epoch, objective).unwrap_or(0.0);
+        let hopeless = change.max(allowance) * (f64::from(epoch) / MOST).powi(3) >= allowance;
+        epoch >= SETTLED && (still || hopeless)
     }
 }

@@ -13,7 +13,7 @@ use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 
 use super::StopReason;
-use super::newton::can_square;
+use super::curvature::LARGEST_BLOCK;
 use super::session::{Iterate, Outcome, Session};
 use super::stop::MARGIN;
 use super::task::Task;
@@ -118,7 +118,8 @@ impl<'a> Epochs<'a> {
             sample,
             slopes,
             merges: (depth / 8.0).clamp(3.0, 8.0) as usize,
-            landmarks: (task.penalty.has_l1() && !can_square(outline)).then(Landmarks::default),
+            landmarks: (task.penalty.has_l1() && outline.size() > LARGEST_BLOCK)
+                .then(Landmarks::default),
             random: Pcg64Mcg::seed_from_u64(seed),
         })
     }
@@ -203,7 +204,7 @@ impl<'a> Epochs<'a> {
         // Momentum brings plateaus of up to a third of the epochs so far.
         let patience = (2 * self.schedule.epoch as usize / 5).clamp(8, 32);
         match &self.landmarks {
-            Some(landmarks) => landmarks.is_stalled(0.05 * session.allowance(objective)),
+            Some(landmarks) => landmarks.is_stalled(session.allowance(objective)),
             None => session.evidence.is_slower_than(0.5, patience),
         }
     }

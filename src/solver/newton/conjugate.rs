@@ -8,10 +8,30 @@ use crate::runtime::alloc;
 use crate::solver::curvature::Curvature;
 use crate::solver::lbfgs::free_coefficients;
 use crate::solver::session::{Iterate, Session};
+use crate::solver::task::Task;
 
 const MOST_PRODUCTS: usize = 1000;
 const MOST_CORRECTIONS: usize = 4;
 const PURPOSE: &str = "the solver's vectors";
+
+/// A model of the Hessian that is cheap to invert.
+pub(in crate::solver) trait Preconditioner {
+    /// Multiplies `vector` by the inverse, with the coefficients that are not `free` held.
+    fn apply(&mut self, task: Task, vector: &mut [f64], free: &[bool]) -> Result<()>;
+
+    /// Whether it knows how all coefficients interact.
+    fn is_complete(&self) -> bool;
+}
+
+impl Preconditioner for Curvature {
+    fn apply(&mut self, task: Task, vector: &mut [f64], free: &[bool]) -> Result<()> {
+        self.precondition(task, vector, |index| free[index])
+    }
+
+    fn is_complete(&self) -> bool {
+        self.is_complete()
+    }
+}
 
 struct System<'a, 's, 'c> {
     session: &'a Session<'s, 'c>,
@@ -43,31 +63,32 @@ impl System<'_, '_, '_> {
         for (values, by, length) in
             [(&mut self.step, direction, length), (&mut self.residual, product, -length)]
         {
-            self.session.task.update(values, |index, _, value| {
-                *value += length * by[index];
-                0.0
-            })?;
+            self.session.task.assign(values, |index, _, value| value + length * by[index])?;
         }
         Ok(())
     }
 
     /// Improves the step on the free coefficients, more exactly as the minimum nears.
-    fn solve(&mut self, model: &mut Curvature, most: usize) -> Result<()> {
+    fn solve(&mut self, model: &mut dyn Preconditioner, most: usize) -> Result<()> {
         let (task, objective) = (self.session.task, self.iterate.objective);
         let (mut direction, mut decrease, mut last_size) = (task.zeros()?, 0.0, f64::INFINITY);
         // Along collinear columns, slope and curvature are both mere rounding.
         let flattest = if model.is_complete() { 0.1 } else { 1e-8 };
+        let mut scaled = task.zeros()?;
         for products in 1..=most {
-            let mut scaled =
-                task.vector(|index, _| if self.free[index] { self.residual[index] } else { 0.0 })?;
-            model.precondition(task, &mut scaled, |index| self.free[index])?;
+            task.assign(
+                &mut scaled,
+                |index, _, _| {
+                    if self.free[index] { self.residual[index] } else { 0.0 }
+                },
+            )?;
+            model.apply(task, &mut scaled, &self.free)?;
             let size = task.dot(&self.residual, &scaled)?;
             if size <= 1e-26 * objective || size.is_nan() {
                 break;
             }
             let previous = std::mem::replace(&mut last_size, size);
-            direction =
-                task.vector(|index, _| scaled[index] + size / previous * direction[index])?;
+            task.assign(&mut direction, |index, _, old| scaled[index] + size / previous * old)?;
             let (product, curvature) = self.product(&direction)?;
             // No direction can gain more than the whole objective, however flat it looks.
             let length =
@@ -86,10 +107,10 @@ impl System<'_, '_, '_> {
 }
 
 /// The step, and what the quadratic model gains by it.
-pub(super) fn step(
+pub(in crate::solver) fn step(
     session: &Session,
     iterate: &Iterate,
-    model: &mut Curvature,
+    model: &mut dyn Preconditioner,
     damping: f64,
 ) -> Result<(Vec<f64>, f64)> {
     let (task, weights) = (session.task, &iterate.coefficients);

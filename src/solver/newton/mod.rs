@@ -4,6 +4,8 @@
 
 mod conjugate;
 
+pub(super) use conjugate::{Preconditioner, step as conjugate_step};
+
 use super::StopReason;
 use super::curvature::{Curvature, LARGEST_BLOCK, best_columns, block_cost};
 use super::line_search::{MOST_TRIALS, Search};
@@ -77,14 +79,18 @@ fn dense_columns(task: Task, iterate: &Iterate, inner: Inner) -> Result<Option<(
         return Ok(None);
     }
     let set = working_set(task, iterate);
-    let size = (set.0.len() + 1) * task.outline.width();
     if inner == Inner::Cholesky {
-        check_size(size)?;
+        check_size((set.0.len() + 1) * task.outline.width())?;
         return Ok(Some(set));
     }
-    // Conjugate gradients take some tens of products for a step, and many more when it is hard.
-    let cost = block_cost(task.outline, set.0.len(), inner == Inner::Either);
-    Ok((size <= 2 * LARGEST_BLOCK && cost <= 50.0 * task.outline.work() + 1e8).then_some(set))
+    Ok(affords(task.outline, set.0.len(), inner).then_some(set))
+}
+
+/// Whether a dense Hessian of so many columns beats conjugate gradients, which take some tens of
+/// products for a step, and many more when it is hard.
+pub(super) fn affords(outline: &Outline, columns: usize, inner: Inner) -> bool {
+    (columns + 1) * outline.width() <= 2 * LARGEST_BLOCK
+        && block_cost(outline, columns, inner == Inner::Either) <= 50.0 * outline.work() + 1e8
 }
 
 fn check_size(size: usize) -> Result<()> {
@@ -112,6 +118,11 @@ fn find_step(session: &Session, iterate: &Iterate, inner: Inner, damping: f64) -
     }
     let (direction, decrease) = conjugate::step(session, iterate, &mut model, damping)?;
     Ok(Step { direction, decrease, model, direct: false })
+}
+
+/// A single step without L1, and what the quadratic model gains by it.
+pub(super) fn direction(session: &Session, iterate: &Iterate) -> Result<(Vec<f64>, f64)> {
+    find_step(session, iterate, Inner::Either, 0.0).map(|step| (step.direction, step.decrease))
 }
 
 /// With `polish`, goes on past the tolerance until rounding is all that is left.

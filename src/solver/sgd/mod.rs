@@ -1,6 +1,8 @@
 //! SGD as a solver: the [`Learner`], epoch after epoch.
 
 mod learner;
+mod store;
+mod sweep;
 
 pub use learner::Learner;
 use rand::SeedableRng;
@@ -56,13 +58,13 @@ pub(super) fn run(
         }
         if epochs > 0.0 {
             // The penalty's next copy arrives at once, ahead of the data's.
-            task.update(&mut coefficients, |index, strength, weight| {
-                let (stiffness, Strength { l1, l2 }) = (f64::from(state[index][0]), strength);
-                let firmness = stiffness + (epochs + 1.0) * l2;
+            task.assign(&mut coefficients, |index, Strength { l1, l2 }, weight| {
+                let firmness = f64::from(state[index][0]) + (epochs + 1.0) * l2;
                 if firmness > 0.0 {
-                    *weight = shrink((firmness - l2) * *weight, l1) / firmness;
+                    shrink((firmness - l2) * weight, l1) / firmness
+                } else {
+                    weight
                 }
-                0.0
             })?;
         }
         epochs += 1.0;
