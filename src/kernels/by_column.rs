@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::predict::Weights;
-use super::rows::Sparse;
+use super::rows::{Sparse, prefetch_head};
 use super::{Real, vectorize, with_rows};
 use crate::Result;
 use crate::matrix::{Indices, Values, View};
@@ -11,6 +11,8 @@ use crate::runtime::Runtime;
 
 /// Columns, or entries, between two looks at the interrupt.
 const BETWEEN_CHECKS: usize = 1 << 12;
+/// How many triplets ahead coefficients are requested.
+const FORESIGHT: usize = 32;
 
 /// Writes `x.w` for `rows` of the dense matrix whose transpose is `columns`.
 pub fn dense_products(
@@ -73,6 +75,11 @@ impl<W: Real> Sums<'_, W> {
                 Some(rows) => span.into_iter().try_for_each(|at| {
                     let column = u64::from(matrix.columns[at]) as usize;
                     (column < x.columns).then_some(())?;
+                    if let Some(&later) = matrix.columns.get(at + FORESIGHT) {
+                        let later = (u64::from(later) as usize).wrapping_mul(self.steps.0);
+                        prefetch_head(self.weights, later, 0);
+                        prefetch_head(self.weights, later.wrapping_add(self.width - 1), 0);
+                    }
                     self.add_entry(rows.get(at), column, matrix.values[at].into())
                 }),
             }, _dense => None);

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use fearless_simd::{f64x4, prelude::*};
 
-use super::{math, prefetch, vectorize};
+use super::{Real, math, prefetch, vectorize};
 use crate::matrix::{Entries, Indices, Values, View};
 
 /// How the coefficients of several classes lie in memory.
@@ -34,10 +34,6 @@ pub type Weights<'a> = (Values<'a>, usize, Order);
 
 /// How many entries ahead coefficients are requested; single ones are used up faster.
 const PREFETCH_DISTANCE: usize = 16;
-
-trait Float: Copy + Into<f64> {}
-impl Float for f32 {}
-impl Float for f64 {}
 
 struct Table<'a, W> {
     weights: &'a [W],
@@ -68,8 +64,8 @@ pub fn products(
     }
 }
 
-impl<W: Float> Table<'_, W> {
-    fn block<V: Float>(
+impl<W: Real> Table<'_, W> {
+    fn block<V: Real>(
         &self,
         values: &[V],
         entries: Entries,
@@ -88,7 +84,7 @@ impl<W: Float> Table<'_, W> {
     }
 
     #[inline(always)]
-    fn dense<V: Float>(&self, values: &[V], rows: Range<usize>, scores: &mut [f64]) -> Option<()> {
+    fn dense<V: Real>(&self, values: &[V], rows: Range<usize>, scores: &mut [f64]) -> Option<()> {
         for (row, scores) in rows.zip(scores.chunks_exact_mut(self.width)) {
             let values = &values[row * self.columns..][..self.columns];
             if let [score] = scores {
@@ -101,7 +97,7 @@ impl<W: Float> Table<'_, W> {
     }
 
     #[inline(always)]
-    fn sparse<V: Float, I: Copy + Into<u64>>(
+    fn sparse<V: Real, I: Copy + Into<u64>>(
         &self,
         values: &[V],
         columns: &[I],
@@ -149,7 +145,7 @@ impl<W: Float> Table<'_, W> {
     }
 
     #[inline(always)]
-    fn row<V: Float>(
+    fn row<V: Real>(
         &self,
         entries: impl Iterator<Item = (usize, V)> + Clone,
         scores: &mut [f64],
@@ -180,7 +176,7 @@ impl<W: Float> Table<'_, W> {
 
     /// The scores of `N` classes from `first` on, summed in registers.
     #[inline(always)]
-    fn tile<V: Float, const N: usize>(
+    fn tile<V: Real, const N: usize>(
         &self,
         entries: impl Iterator<Item = (usize, V)>,
         first: usize,
@@ -202,7 +198,7 @@ impl<W: Float> Table<'_, W> {
 }
 
 #[inline(always)]
-fn gathered_dot<V: Float, W: Float>(
+fn gathered_dot<V: Real, W: Real>(
     entries: impl Iterator<Item = (usize, V)>,
     weights: &[W],
 ) -> Option<f64> {
@@ -214,7 +210,7 @@ fn gathered_dot<V: Float, W: Float>(
 }
 
 #[inline(always)]
-fn dot<V: Float, W: Float>(values: &[V], weights: &[W]) -> f64 {
+fn dot<V: Real, W: Real>(values: &[V], weights: &[W]) -> f64 {
     let (values, last_values) = values.as_chunks::<8>();
     let (weights, last_weights) = weights.as_chunks::<8>();
     let mut sums = [0.0; 8];

@@ -31,7 +31,8 @@ pub fn largest_by_column(values: Values, span: Range<usize>, largest: &mut [f32]
             for (largest, size) in
                 largest.iter_mut().zip(row.iter().map(|value| value.narrow().abs()))
             {
-                *largest = if size > *largest { size } else { *largest };
+                // Comparing floats compiles to a masked store, which is very slow on AMD.
+                *largest = f32::from_bits(size.to_bits().max(largest.to_bits()));
             }
         }
     }

@@ -19,7 +19,7 @@ use products::Products;
 /// From this many dense rows on, a matrix product beats scoring them one by one.
 const LEAST_PRODUCT_ROWS: usize = 16;
 /// With this many classes arithmetic is the cost, so `f32` rows and coefficients multiply as such.
-const LEAST_NARROW_WIDTH: usize = 32;
+const LEAST_NARROW_WIDTH: usize = 8;
 
 /// How the scores of several classes become probabilities. A single score means two classes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

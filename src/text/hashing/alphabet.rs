@@ -124,7 +124,8 @@ impl Alphabet {
     #[inline(always)]
     pub(super) fn is_space(&self, code: u32, describe: Describe) -> Result<bool> {
         match code {
-            ..0x80 => Ok(0x1_f000_3e00_u64.unbounded_shr(code) & 1 == 1),
+            // As in Python, the four separators before the space count too.
+            ..0x80 => Ok(matches!(code, 0x09..=0x0d | 0x1c..=0x20)),
             _ => Ok(self.look_up(code, describe)?.0.space),
         }
     }
