@@ -24,6 +24,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import scipy.sparse as sp
+import skops.io
 from kinds import KINDS, Problem
 from measure import unpin_blas
 from sklearn import linear_model, metrics
@@ -106,10 +107,13 @@ def other_calls(problem: Problem) -> Calls:
         "pickle": tuple(
             partial(round_trip, partial(pickle.dump, each), pickle.load) for each in fitted
         ),
-        "save, load": (
-            partial(round_trip, ours.save, fastlogit.load),
-            partial(round_trip, partial(joblib.dump, fitted[1]), joblib.load),
-        ),
+        **{
+            f"save and load beside {library.__name__}": (
+                partial(round_trip, ours.save, fastlogit.load),
+                partial(round_trip, partial(library.dump, fitted[1]), library.load),
+            )
+            for library in (skops.io, joblib)
+        },
         "threshold": (
             partial(fastlogit.choose_threshold, positive, chances),
             partial(metrics.precision_recall_curve, positive, chances),

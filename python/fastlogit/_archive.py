@@ -26,6 +26,7 @@ VERSION = 1
 
 # The most that each compression method can expand, which bounds what a member may claim to hold.
 _EXPANSION = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
+_PIECE = 1 << 18
 
 
 class NewerFile(ValueError):
@@ -90,14 +91,18 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[An
         raise ValueError(f"{member.filename} cannot hold the {member.file_size} bytes it claims")
     with archive.open(member) as stream:
         old = npy.read_magic(stream) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(stream)
+        read_header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
+        shape, fortran, dtype = read_header(stream)
         if dtype.hasobject:
             raise ValueError(f"{member.filename} holds a pickle")
         stored = member.file_size - stream.tell()
         if math.prod(shape) * max(dtype.itemsize, 1) != stored:
             raise ValueError(f"{member.filename} states the shape {shape}, but has {stored} bytes")
-    with archive.open(member) as stream:
-        return npy.read_array(stream, allow_pickle=False)
+        content = np.empty(stored, np.uint8)
+        # In pieces, so that a large model is never in memory twice.
+        for start in range(0, stored, _PIECE):
+            content[start : start + _PIECE].data[:] = stream.read(_PIECE)
+        return content.view(dtype).reshape(shape, order="F" if fortran else "C")
 
 
 @contextmanager

@@ -228,9 +228,11 @@ def _check_finite(arrays: Arrays) -> None:
 def _packed(coef: NDArray[Any]) -> Arrays:
     """The coefficients in feature-major order: all of them, or the nonzero ones if that is less."""
     flat = coef.ravel(order="F")
-    if flat.size > _MOST_COMPACT or np.count_nonzero(flat) * (flat.itemsize + 4) >= flat.nbytes:
+    # NumPy counts and finds booleans many times faster than nonzero floats.
+    kept = flat != 0
+    if flat.size > _MOST_COMPACT or np.count_nonzero(kept) * (flat.itemsize + 4) >= flat.nbytes:
         return {"coef": flat.reshape(coef.shape, order="F")}
-    positions = np.flatnonzero(flat)
+    positions = np.flatnonzero(kept)
     return {"coef_positions": positions.astype(np.uint32), "coef_values": flat[positions]}
 
 
