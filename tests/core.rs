@@ -3,8 +3,8 @@
 
 mod sample;
 
-use fastlogit::matrix::{Entries, Indices, Matrix, Values};
-use fastlogit::objective::{DataLoss, Depth, HessianPart, Objective, Problem};
+use fastlogit::matrix::{Entries, Indices, Matrix, Outlier, Values};
+use fastlogit::objective::{DataLoss, Depth, Evaluation, HessianPart, Objective, Outline, Problem};
 use fastlogit::penalty::{Penalty, Strength};
 use fastlogit::runtime::Runtime;
 use fastlogit::solver::{self, Settings, Solver, StopReason};
@@ -226,4 +226,46 @@ fn sgd_comes_near_the_minimum_and_claims_no_more() {
         let converged = fit.report.stop_reason == StopReason::Converged;
         assert!(excess < if converged { settings.tol } else { 0.02 }, "{case}: {excess} above");
     });
+}
+
+/// A loss that shows its sums and not its rows, as one on a cluster does.
+struct Remote<'a>(DataLoss<'a>);
+
+impl Objective for Remote<'_> {
+    fn outline(&self) -> &Outline {
+        self.0.outline()
+    }
+
+    fn evaluate(&self, point: &[f64], depth: Depth) -> fastlogit::Result<Evaluation> {
+        self.0.evaluate(point, depth)
+    }
+
+    fn product(&self, point: &[f64], direction: &[f64]) -> fastlogit::Result<Vec<f64>> {
+        self.0.product(point, direction)
+    }
+
+    fn hessian(&self, point: &[f64], part: &HessianPart) -> fastlogit::Result<Vec<f64>> {
+        self.0.hessian(point, part)
+    }
+
+    fn outliers(&self) -> fastlogit::Result<Vec<Outlier>> {
+        self.0.outliers()
+    }
+}
+
+#[test]
+fn the_barrier_reaches_the_same_minimum_without_the_rows() {
+    let (sample, runtime) = (Sample::new(2200, 3000, 2, Some(10)), Runtime::new(Some(1)));
+    let matrix = Matrix::new(sample.view(), &runtime).unwrap();
+    let problem = Problem::new(&matrix, &sample.labels, 2);
+    let (penalty, settings) = (Penalty::new(1e-3, 0.0), Settings::default());
+    let remote = Remote(DataLoss::new(problem, &runtime).unwrap());
+    let fit = solver::minimize(&remote, &penalty, &settings, None, None, &runtime).unwrap();
+    assert_eq!(fit.report.stop_reason, StopReason::Converged);
+    assert_eq!(fit.report.methods.last(), Some(&"barrier"));
+    let tight = Settings { tol: 1e-7, ..settings };
+    let best = solver::fit(&problem, &penalty, &tight, None, None, &runtime).unwrap();
+    let [reached, least] =
+        [fit, best].map(|fit| plain_objective(&problem, &penalty, &fit.coefficients));
+    assert!(reached <= least * (1.0 + settings.tol), "{reached} against {least}");
 }

@@ -14,8 +14,8 @@ use crate::runtime::{Runtime, alloc};
 use crate::{Error, Result};
 
 const PURPOSE: &str = "the sparse Cholesky factor";
-/// faer cannot be interrupted, so a factorisation is kept to about half a second.
-const MOST_MULTIPLICATIONS: f64 = 1e10;
+/// faer cannot be interrupted, so a factorisation is kept to under a second.
+const MOST_MULTIPLICATIONS: f64 = 5e9;
 
 /// Sparse vectors, each with distinct indices.
 #[derive(Default)]
@@ -172,6 +172,12 @@ mod tests {
         for (got, want) in solution.iter().zip([1.0, 2.0, 3.0]) {
             assert!((got - want).abs() < 1e-7, "{solution:?}");
         }
+    }
+
+    #[test]
+    fn no_vectors_leave_nothing_to_solve() {
+        let factor = SparseFactor::new(Vectors::default(), &[1.0], 0.0, &Runtime::new(Some(1)));
+        assert!(factor.unwrap().unwrap().solve(&[1.0]).unwrap().is_empty());
     }
 
     #[test]

@@ -18,8 +18,8 @@ const MULTIPLICATION_COST: f64 = 0.08;
 const SOLVING_COST: f64 = 0.5;
 /// The most that building a factor may cost, in products.
 const BUDGET: f64 = 300.0;
-/// So many entries of outer products take some hundred megabytes, and half a second.
-const MOST_PAIRS: f64 = 2e7;
+/// So many entries of outer products can take 400 MB, and half a second to order.
+const MOST_PAIRS: f64 = 8e6;
 
 struct Skeleton<'a> {
     factor: SparseFactor,
