@@ -26,7 +26,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 import skops.io
 from kinds import KINDS, Problem
-from measure import unpin_blas
+from measure import objective, unpin_blas
 from sklearn import linear_model, metrics
 
 Calls = dict[str, tuple[Callable[[], Any], Callable[[], Any]]]
@@ -87,6 +87,27 @@ def warm_path(problem: Problem) -> None:
         model.set_params(C=C).fit(problem.X, problem.y, problem.weight)
 
 
+def equal_sweeps(problem: Problem) -> tuple[Callable[[], Any], Callable[[], Any]]:
+    """One sweep of ours, and as many of SGDClassifier's as reach the same objective, up to ten."""
+    X, y, C, weight, *_ = problem
+    labels, ours = np.unique(y), partial(fastlogit.LogisticRegression, C=C)
+    theirs = partial(linear_model.SGDClassifier, "log_loss", alpha=1 / (C * len(y)), random_state=0)
+
+    def sweep(make: Callable[[], Any], times: int = 1) -> Any:
+        model = make()
+        for _ in range(times):
+            model.partial_fit(X, y, labels, weight)
+        return model
+
+    def reached(model: Any) -> float:
+        return objective(X, y, C, 0, model.coef_, model.intercept_, weight)
+
+    goal, peer, times = reached(sweep(ours)), sweep(theirs), 1
+    while times < 10 and reached(peer) > goal:
+        peer, times = peer.partial_fit(X, y, labels, weight), times + 1
+    return partial(sweep, ours), partial(sweep, theirs, times)
+
+
 def other_calls(problem: Problem) -> Calls:
     X, y, C, weight, *_ = problem
     ours = fastlogit.LogisticRegression(C=C).fit(X, y, weight)
@@ -102,6 +123,8 @@ def other_calls(problem: Problem) -> Calls:
             partial(fastlogit.regularization_path, X, y, Cs=C * GRID, sample_weight=weight),
             partial(warm_path, problem),
         ),
+        # With more classes, SGDClassifier has another objective.
+        **({"partial_fit to the same objective": equal_sweeps(problem)} if y.max() == 1 else {}),
         "one row": tuple(partial(each.predict_proba, X[:1]) for each in fitted),
         "sparsified": tuple(partial(each.predict_proba, X) for each in sparse),
         "pickle": tuple(
