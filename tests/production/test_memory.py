@@ -95,7 +95,8 @@ def test_many_predictions_and_fits_leave_memory_and_threads_flat(run):
                     fastlogit.LogisticRegression(n_jobs=2).fit(large, labels).predict(large)
             return psutil.Process().memory_info().rss, threads()
 
-        (memory, count), (later_memory, later_count) = work(200), work(1000)
-        assert later_count == count
-        assert later_memory - memory < 2**20, later_memory - memory
+        memory, counts = zip(*(work(250) for _ in range(5)))
+        assert len(set(counts)) == 1
+        # A leak shows in every stretch. A worker's heap grows once, whenever it first gets work.
+        assert np.diff(memory).min() < 2**18, memory
     """)
