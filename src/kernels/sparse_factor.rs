@@ -72,13 +72,15 @@ fn scratch(layout: StackReq) -> Result<MemBuffer> {
 }
 
 pub struct SparseFactor {
-    /// The indices that it covers.
-    pub indices: Vec<usize>,
     /// What it took to compute: the entries of the matrix, and the multiplications.
     pub entries: usize,
     pub multiplications: f64,
+    /// The indices that it covers.
+    indices: Vec<usize>,
     pattern: SymbolicCholesky<usize>,
     values: Vec<f64>,
+    solution: Vec<f64>,
+    scratch: MemBuffer,
 }
 
 impl SparseFactor {
@@ -129,6 +131,8 @@ impl SparseFactor {
             indices,
             entries: stored,
             multiplications,
+            solution: alloc::zeros(size, PURPOSE)?,
+            scratch: scratch(pattern.solve_in_place_scratch::<f64>(1, Par::Seq))?,
             pattern,
             values,
         }))
@@ -139,16 +143,17 @@ impl SparseFactor {
         self.values.len()
     }
 
-    /// The solution at [`Self::indices`], for a right-hand side with all indices.
-    pub fn solve(&self, vector: &[f64]) -> Result<Vec<f64>> {
-        let mut part = alloc::collect(self.indices.iter().map(|&index| vector[index]), PURPOSE)?;
-        LltRef::new(&self.pattern, &self.values).solve_in_place_with_conj(
+    /// The solution at each index that it covers, for a right-hand side with all indices.
+    pub fn solve(&mut self, vector: &[f64]) -> impl Iterator<Item = (usize, f64)> + use<'_> {
+        let Self { indices, pattern, values, solution, scratch, .. } = self;
+        solution.iter_mut().zip(&*indices).for_each(|(value, &index)| *value = vector[index]);
+        LltRef::new(pattern, values).solve_in_place_with_conj(
             Conj::No,
-            MatMut::from_column_major_slice_mut(&mut part, self.indices.len(), 1),
+            MatMut::from_column_major_slice_mut(solution, indices.len(), 1),
             Par::Seq,
-            MemStack::new(&mut scratch(self.pattern.solve_in_place_scratch::<f64>(1, Par::Seq))?),
+            MemStack::new(scratch),
         );
-        Ok(part)
+        indices.iter().copied().zip(solution.iter().copied())
     }
 }
 
@@ -166,18 +171,17 @@ mod tests {
     #[test]
     fn it_solves_for_the_indices_in_use() {
         // There the matrix has the rows (6, -1, 5), (-1, 2, -3) and (5, -3, 10).
-        let factor = factor(100.0).unwrap();
-        assert_eq!(factor.indices, [0, 2, 3]);
-        let solution = factor.solve(&[19.0, 77.0, -6.0, 29.0]).unwrap();
-        for (got, want) in solution.iter().zip([1.0, 2.0, 3.0]) {
-            assert!((got - want).abs() < 1e-7, "{solution:?}");
+        let solution: Vec<_> = factor(100.0).unwrap().solve(&[19.0, 77.0, -6.0, 29.0]).collect();
+        assert_eq!(solution.len(), 3);
+        for (got, want) in solution.iter().zip([(0, 1.0), (2, 2.0), (3, 3.0)]) {
+            assert!(got.0 == want.0 && (got.1 - want.1).abs() < 1e-7, "{solution:?}");
         }
     }
 
     #[test]
     fn no_vectors_leave_nothing_to_solve() {
         let factor = SparseFactor::new(Vectors::default(), &[1.0], 0.0, &Runtime::new(Some(1)));
-        assert!(factor.unwrap().unwrap().solve(&[1.0]).unwrap().is_empty());
+        assert_eq!(factor.unwrap().unwrap().solve(&[1.0]).count(), 0);
     }
 
     #[test]

@@ -184,4 +184,16 @@ impl<'a> Block<'a> {
         let losses = Losses { stride: self.stride, labels: &self.labels, weights: &self.weights };
         losses.differentiate(&mut self.scores, &mut self.curvatures)
     }
+
+    /// Leaves in `scores` what each row's Hessian is made of: its curvature for the sigmoid, and
+    /// its probabilities times its weight for the softmax.
+    pub fn hessian_factors(&mut self, padded: &[f64]) {
+        self.differentiate(padded);
+        if self.stride == 1 {
+            self.scores.copy_from_slice(&self.curvatures);
+        } else {
+            Losses { stride: self.stride, labels: &self.labels, weights: &self.weights }
+                .weighted_probabilities(&mut self.scores);
+        }
+    }
 }

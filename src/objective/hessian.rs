@@ -5,7 +5,6 @@ use crate::Result;
 use crate::error::ensure;
 use crate::kernels::gram::{Gram, Selection};
 use crate::kernels::vector::add_scaled;
-use crate::loss::Losses;
 use crate::runtime::alloc;
 
 /// A multiplication inside a matrix product costs this share of one on a sparse entry.
@@ -57,14 +56,8 @@ pub(super) fn compute(loss: &DataLoss, padded: &[f64], part: &HessianPart) -> Re
         let looked_at =
             |position: usize| part.fraction >= 1.0 || draw(position as u64) < part.fraction;
         Block::for_each(problem, positions, loss.runtime, looked_at, |block| {
-            block.differentiate(padded);
+            block.hessian_factors(padded);
             let stride = block.stride;
-            if width == 1 {
-                block.scores.copy_from_slice(&block.curvatures);
-            } else {
-                Losses { stride, labels: &block.labels, weights: &block.weights }
-                    .weighted_probabilities(&mut block.scores);
-            }
             let rows =
                 block.scores.chunks_exact_mut(stride).zip(block.curvatures.chunks_exact(stride));
             for ((factors, curvatures), &row) in rows.zip(&block.ids) {

@@ -4,11 +4,12 @@
 //! curvature. For the softmax, a row has one for each pair of classes, and the pairs with its
 //! likeliest class stand for all.
 
+use std::cell::Cell;
+
 use super::{Block, Problem};
 use crate::Result;
 use crate::kernels::sparse_factor::Vectors;
 use crate::kernels::{Rows, with_rows};
-use crate::loss::Losses;
 use crate::runtime::Runtime;
 
 /// Those vectors, less each entry whose square is below its coefficient's bar. Such squares are
@@ -26,8 +27,9 @@ pub(crate) fn strong_terms(
     let lowest = bars.iter().copied().fold(f64::INFINITY, f64::min);
     let negligible = 1e-3 * lowest / problem.matrix.largest().max(1.0).powi(2);
     let (mut vectors, mut entries) = (Vectors::default(), Vec::new());
+    let has_room = Cell::new(true);
     let mut add = |row: u32, curvature: f64, classes: &[(usize, f64)]| {
-        if curvature <= negligible || vectors.pairs > most_pairs {
+        if curvature <= negligible || !has_room.get() {
             return Ok(());
         }
         let root = curvature.sqrt();
@@ -49,18 +51,17 @@ pub(crate) fn strong_terms(
         } else {
             entries.extend(intercepts);
             vectors.push(&entries)?;
+            has_room.set(vectors.pairs <= most_pairs);
         }
         entries.clear();
         Ok(())
     };
     let visit = |block: &mut Block| {
-        block.differentiate(&padded);
+        block.hessian_factors(&padded);
         if width == 1 {
-            let mut rows = block.ids.iter().zip(&block.curvatures);
+            let mut rows = block.ids.iter().zip(&block.scores);
             return rows.try_for_each(|(&row, &curvature)| add(row, curvature, &[(0, 1.0)]));
         }
-        Losses { stride: block.stride, labels: &block.labels, weights: &block.weights }
-            .weighted_probabilities(&mut block.scores);
         let rows = block.ids.iter().zip(&block.weights);
         for ((&row, weight), shares) in rows.zip(block.scores.chunks_exact(block.stride)) {
             let top = (0..width).max_by(|&a, &b| shares[a].total_cmp(&shares[b])).unwrap_or(0);
@@ -70,6 +71,6 @@ pub(crate) fn strong_terms(
         }
         Ok(())
     };
-    Block::for_each(problem, 0..problem.count(), runtime, |_| true, visit)?;
+    Block::for_each(problem, 0..problem.count(), runtime, |_| has_room.get(), visit)?;
     Ok(vectors)
 }

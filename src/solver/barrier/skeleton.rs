@@ -28,9 +28,9 @@ struct Skeleton<'a> {
 
 impl Preconditioner for Skeleton<'_> {
     fn apply(&mut self, task: Task, vector: &mut [f64], _: &[bool]) -> Result<()> {
-        let solution = self.factor.solve(vector)?;
+        let solution = self.factor.solve(vector);
         task.assign(vector, |index, _, value| value / self.diagonal[index].max(1e-280))?;
-        self.factor.indices.iter().zip(solution).for_each(|(&index, value)| vector[index] = value);
+        solution.for_each(|(index, value)| vector[index] = value);
         Ok(())
     }
 
