@@ -51,7 +51,6 @@ def choose_threshold(
     goal = _read_goal(cost_fp, cost_fn, beta, min_precision, min_recall)
     labels, chances = read_labels(y), read_floats(proba, "proba")
     weights = read_sample_weight(sample_weight, labels.rows)
-    weights = np.ones(labels.rows) if weights is None else weights
     if labels.ids is not None and len(labels.classes) != 2:
         raise ValueError(f"y must have two classes or be multilabel, but has {len(labels.classes)}")
     if labels.ids is not None and chances.shape == (labels.rows, 2):
@@ -72,17 +71,33 @@ def choose_threshold(
     return cuts
 
 
-def _best_cut(positive: NDArray[Any], chances: Floats, weights: Floats, goal: _Goal) -> float:
+def _ranked(
+    positive: NDArray[Any], chances: Floats, weights: Floats | None
+) -> tuple[Floats, Floats, Floats]:
+    """The probabilities from high to low, and each such row's weight as a hit and as an alarm."""
+    if weights is None:
+        # Probabilities sort as their bits do, and have one to spare for the label. Sorting values
+        # is several times faster than sorting positions.
+        keys = np.sort(chances.view(np.uint64) << 1 | positive.astype(np.uint64))[::-1]
+        hits = (keys & 1).astype(np.float64)
+        return (keys >> 1).view(np.float64), hits, 1 - hits
     order = np.flatnonzero(weights)
     order = order[np.argsort(-chances[order])]
-    positive, chances, weights = positive[order], chances[order], weights[order]
-    if not positive.any():
+    weights = weights[order]
+    hits = weights * positive[order]
+    return chances[order], hits, weights - hits
+
+
+def _best_cut(
+    positive: NDArray[Any], chances: Floats, weights: Floats | None, goal: _Goal
+) -> float:
+    chances, *gains = _ranked(positive, chances, weights)
+    if not gains[0].any():
         raise ValueError("y has no positives with any weight, so there is nothing to find")
-    ends = np.flatnonzero(np.diff(chances, append=-1.0))
+    ends = np.flatnonzero(np.append(chances[1:] != chances[:-1], True))
     # Cut k takes the rows of the k highest probabilities. A probability of 1 is always taken.
     first = int(chances[0] == 1)
-    hits = np.append(0.0, np.cumsum(weights * positive)[ends])[first:]
-    alarms = np.append(0.0, np.cumsum(weights * (1 - positive))[ends])[first:]
+    hits, alarms = (np.append(0.0, np.cumsum(gain)[ends])[first:] for gain in gains)
     levels = np.concatenate([[1.0], chances[ends], [0.0]])[first:]
     best = goal(hits, alarms, hits[-1])
     middle = (levels[best] + levels[best + 1]) / 2

@@ -6,7 +6,8 @@ from fastlogit import LogisticRegression, choose_threshold
 from numpy.testing import assert_allclose, assert_array_equal
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("weighted", [True, False])
+@pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize(
     ("goal", "merit"),
     [
@@ -18,16 +19,17 @@ from numpy.testing import assert_allclose, assert_array_equal
         ({"min_recall": 0.8}, lambda tp, fp, fn: tp / (tp + fp) if tp >= 4 * fn else -1),
     ],
 )
-def test_no_other_threshold_does_better(goal, merit, seed):
+def test_no_other_threshold_does_better(goal, merit, seed, weighted):
     rng = np.random.default_rng(seed)
     proba, weights = rng.random(80).round(1 + seed % 2), rng.integers(0, 4, 80)
-    y = rng.random(80) < proba
+    y, proba[proba == 0] = rng.random(80) < proba, -0.0
+    weights = weights if weighted else np.ones(80)
 
     def merit_at(threshold):
         taken = proba >= threshold
         return merit(weights @ (taken & y), weights @ (taken & ~y), weights @ (~taken & y))
 
-    chosen = choose_threshold(y, proba, sample_weight=weights, **goal)
+    chosen = choose_threshold(y, proba, sample_weight=weights if weighted else None, **goal)
     assert 0 <= chosen <= 1
     assert_allclose(merit_at(chosen), max(map(merit_at, [*proba, 1])))
 
