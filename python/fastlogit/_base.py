@@ -20,6 +20,7 @@ from sklearn.exceptions import NotFittedError
 
 from fastlogit import _fastlogit
 from fastlogit._archive import File
+from fastlogit._curvature import Curvature, coarsen
 from fastlogit._data import Schema, TrainingData
 from fastlogit._diagnosis import warn_if_short
 from fastlogit._inputs import is_sparse, read_matrix
@@ -37,7 +38,7 @@ from fastlogit._parameters import (
 from fastlogit._predictor import Predictor, read_threshold
 from fastlogit._progress import Display
 from fastlogit._report import Report
-from fastlogit._solve import Curvature, Solution, Solver
+from fastlogit._solve import Solution, Solver
 from fastlogit._warn import warn
 from fastlogit._weights import Floats, prior_shift, read_base_rates
 
@@ -316,7 +317,8 @@ class BaseLogistic(CallbackSupport, Predictor, ClassifierMixin, BaseEstimator, A
         self._replace_fit(
             self._model_attributes(schema, solution.table, solution.totals)
             | report_attributes(solution.report)
-            | {"_curvature": solution.curvature, "_class_totals": solution.totals, **more}
+            | {"_curvature": tuple(map(coarsen, solution.curvature))}
+            | {"_class_totals": solution.totals, **more}
         )
 
     def _replace_fit(self, attributes: dict[str, Any]) -> None:

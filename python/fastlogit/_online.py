@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fastlogit import _fastlogit
 from fastlogit._base import BaseLogistic, report_attributes
+from fastlogit._curvature import stiffen
 from fastlogit._data import TrainingData
 from fastlogit._labels import read_labels
 from fastlogit._report import Report
@@ -65,7 +66,7 @@ def learn(estimator: BaseLogistic, data: TrainingData, solver: Solver) -> None:
     state = _carried(estimator._sgd_state, (count, schema.columns + 1, width, 2), np.float32)
     for problem_state, curvature in zip(state, estimator._curvature, strict=False):
         if curvature is not None:
-            _resume(problem_state, *curvature)
+            stiffen(problem_state, curvature)
     totals = _carried(estimator._class_totals, (count, 2, max(width, 2)), np.float64).copy()
 
     reports = []
@@ -108,13 +109,6 @@ def _carried(array: NDArray[Any] | None, shape: tuple[int, ...], dtype: type) ->
     if array is None or array.shape != shape:
         return np.zeros(shape, dtype)
     return np.require(array, dtype, ["C", "A", "W"])
-
-
-def _resume(state: NDArray[Any], used: NDArray[Any] | None, diagonal: NDArray[Any]) -> None:
-    """Makes each coefficient as stiff as the rows of the fit left it, if the shape still holds."""
-    columns = np.arange(len(state)) if used is None else np.append(used, len(state) - 1)
-    if diagonal.size == len(columns) * state.shape[1] and columns.max() < len(state):
-        state[columns, :, 0] = diagonal.reshape(len(columns), -1)
 
 
 @contextmanager

@@ -13,17 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlogit import _fastlogit
+from fastlogit._curvature import Curvature
 from fastlogit._data import Task, TrainingData
-from fastlogit._labels import Ids
 from fastlogit._monitor import Monitor
 from fastlogit._report import Report
 from fastlogit._weights import Floats
 
 # Problems that are fitted side by side hold labels and weights for at most this many rows in all.
 _GROUP_ROWS = 1 << 25
-
-# The columns in use (None for all), and the Hessian's diagonal there and at the intercepts.
-Curvature = tuple[Ids | None, NDArray[np.float32]]
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,28 @@ def test_learning_resumes_exactly_after_pickling(tmp_path, make_data, classes, m
         assert_array_equal(twin.partial_fit(X[400:], y[400:]).coef_, estimator.coef_)
 
 
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+def test_a_fit_hands_on_its_curvature_roughly(make_data, scale):
+    X, y = make_data(rows=600)
+    X = X * scale
+    rough = LogisticRegression(C=scale**-2).fit(X[:550], y[:550])
+    spread = rough.predict_proba(X[:550]).prod(axis=1)
+    diagonal = np.append(spread @ X[:550] ** 2, spread.sum())
+    # Earlier pickles hold the values themselves.
+    exact, before = copy.deepcopy(rough), rough.coef_.copy()
+    exact._curvature = [(None, diagonal.astype(np.float32))]
+    for each in (rough, exact):
+        each.partial_fit(X[550:], y[550:])
+    assert_allclose(rough._sgd_state[0, :, 0, 0], exact._sgd_state[0, :, 0, 0], rtol=0.42)
+    assert np.linalg.norm(rough.coef_ - exact.coef_) < 0.42 * np.linalg.norm(exact.coef_ - before)
+
+
+def test_the_curvature_adds_little_to_a_pickle():
+    rng = np.random.default_rng(0)
+    estimator = LogisticRegression().fit(rng.normal(size=(20, 20_000)), np.arange(20) % 2)
+    assert len(pickle.dumps(estimator)) < 1.2 * estimator.coef_.nbytes
+
+
 def test_fit_forgets_earlier_batches(make_data):
     X, y = make_data()
     used = LogisticRegression().partial_fit(X, 1 - y, classes=[0, 1])
