@@ -1,3 +1,4 @@
+import platform
 import sys
 
 import pytest
@@ -75,12 +76,26 @@ def test_mapped_input_is_fitted_in_place(run, tmp_path):
     """)
 
 
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs mallinfo")
 def test_many_predictions_and_fits_leave_memory_and_threads_flat(run):
     run("""
-        import scipy.sparse as sp
+        import ctypes, gc, sys, scipy.sparse as sp
         X, y = make_data(100, 5, 3)
         large, labels = make_data(10_000, 30)
         row, faulty = sp.csr_array(X[:1]), np.full((1, 5), np.nan)
+
+        class Heap(ctypes.Structure):
+            _fields_ = [("figures", ctypes.c_int * 10)]
+
+        mallinfo = ctypes.CDLL(None).mallinfo
+        mallinfo.restype = Heap
+
+        def allocated():
+            # Resident memory also grows whenever a worker's heap is first used.
+            gc.collect()
+            figures = mallinfo().figures
+            mapped, in_heaps = figures[4], figures[7]
+            return mapped + in_heaps + 64 * sys.getallocatedblocks()
 
         def work(rounds):
             for count in range(rounds):
@@ -93,10 +108,10 @@ def test_many_predictions_and_fits_leave_memory_and_threads_flat(run):
                     pass
                 if count % 50 == 0:
                     fastlogit.LogisticRegression(n_jobs=2).fit(large, labels).predict(large)
-            return psutil.Process().memory_info().rss, threads()
+            return allocated(), threads()
 
-        memory, counts = zip(*(work(250) for _ in range(5)))
-        assert len(set(counts)) == 1
-        # A leak shows in every stretch. A worker's heap grows once, whenever it first gets work.
-        assert np.diff(memory).min() < 2**18, memory
+        (before, early), (after, late) = work(250), work(1000)
+        assert late == early and after - before < 2**17, (before, after)
+        leak = [bytes(2**10) for _ in range(2**8)]
+        assert allocated() - after > 2**17, "the measure misses a leak"
     """)
