@@ -38,16 +38,20 @@ USUAL = ("digits", "100-rows", "embeddings", "one-hot", "weights", "raw-counts")
 PATIENCE = 4
 
 
+def with_wide_indices(X: Any) -> Any:
+    wide = sp.csr_array(X)
+    wide.indices, wide.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    return wide
+
+
 def containers(X: Any) -> Iterator[tuple[str, Any]]:
     yield "as is", X
     other = np.float32 if X.dtype == np.float64 else np.float64
     yield other.__name__, X.astype(other)
     if sp.issparse(X):
-        wide = sp.csr_array(X)
-        wide.indices, wide.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
-        yield "64-bit", wide
+        yield "64-bit", with_wide_indices(X)
         yield "CSC", X.tocsc()
-        yield "COO", X.tocoo()
+        yield "COO", X.tocoo(copy=False)
         return
     names = [f"x{column}" for column in range(X.shape[1])]
     yield "Fortran", np.asfortranarray(X)
@@ -184,6 +188,7 @@ def main() -> None:
         problem = KINDS[kind]()
         for container, X in containers(problem.X):
             show(f"{kind}, {container}", container_calls(problem, X))
+            del X  # Three copies of the largest problem would not fit.
         show(kind, other_calls(problem))
 
 
