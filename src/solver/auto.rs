@@ -2,10 +2,13 @@
 //! The choices depend on the problem and on progress, never on the clock.
 
 use super::curvature::{block_cost, is_narrow};
+use super::epochs::Prospects;
 use super::newton::{self, Inner};
 use super::session::{Iterate, Outcome, Session};
 use super::task::Task;
-use super::{Fit, GapKind, Settings, Solver, StopReason, barrier, epochs, lbfgs, separation, sgd};
+use super::{
+    Fit, GapKind, Settings, Solver, StopReason, barrier, epochs, lbfgs, row_space, separation, sgd,
+};
 use crate::objective::{DataLoss, Objective, Outline, Problem};
 use crate::penalty::Penalty;
 use crate::runtime::alloc;
@@ -95,21 +98,33 @@ fn choose(session: &mut Session, mut start: Vec<f64>, warm: bool, polish: bool) 
     }
     // The dual method needs some epochs to recover a warm start, which a tight cap would deny it.
     let hurried = warm && session.settings.max_iter.is_some_and(|most| most < 50);
-    if let Some(problem) = task.objective.problem()
-        && !hurried
-        && let Some((iterate, reason)) = epochs::attempt(session, problem, &start, warm)?
-    {
-        if reason != StopReason::Stalled {
-            return confirm(session, (iterate, reason));
+    match if hurried { None } else { epochs::Plan::new(task)? } {
+        Some(plan) if plan.prospects == Prospects::Outrun => return lbfgs::run(session, start),
+        Some(plan) if matches!(plan.prospects, Prospects::Good | Prospects::Doubtful) => {
+            if plan.prospects == Prospects::Doubtful
+                && let Some(outcome) = lbfgs::attempt(session, &start)?
+            {
+                return Ok(outcome);
+            }
+            match plan.run(session, &start, warm)? {
+                Some((iterate, StopReason::Stalled)) if !task.penalty.has_l1() => {
+                    start = iterate.coefficients;
+                }
+                Some(outcome) => return confirm(session, outcome),
+                None => (),
+            }
         }
-        if task.penalty.has_l1() {
-            return Ok((iterate, reason));
-        }
-        start = iterate.coefficients;
+        _ => (),
     }
     // Under L1, Newton's exact steps win as long as its working sets can be squared.
     if task.penalty.has_l1() && newton::can_square(task.outline) {
         return newton::run(session, start, Inner::Sampled, false);
+    }
+    if let Some(problem) = task.objective.problem()
+        && !hurried
+        && row_space::pays(task, problem.matrix)
+    {
+        start = row_space::solve(session, problem, cold_start)?.unwrap_or(start);
     }
     lbfgs::run(session, start)
 }

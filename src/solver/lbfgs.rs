@@ -3,8 +3,9 @@
 
 use std::collections::VecDeque;
 
+use super::StopReason;
 use super::curvature::Curvature;
-use super::line_search::{MOST_TRIALS, Search};
+use super::line_search::{MOST_TRIALS, Orthant, Search};
 use super::session::{Iterate, Outcome, Session};
 use super::stop::MARGIN;
 use super::task::Task;
@@ -116,7 +117,17 @@ impl Memory {
     }
 }
 
-pub(super) fn run(session: &mut Session, mut start: Vec<f64>) -> Result<Outcome> {
+pub(super) fn run(session: &mut Session, start: Vec<f64>) -> Result<Outcome> {
+    descend(session, start, false)
+}
+
+/// Like [`run`], but none if the first two steps show that it would need many.
+pub(super) fn attempt(session: &mut Session, start: &[f64]) -> Result<Option<Outcome>> {
+    let outcome = descend(session, alloc::copy(start, "the coefficients")?, true)?;
+    Ok(Some(outcome).filter(|outcome| outcome.1 != StopReason::Stalled))
+}
+
+fn descend(session: &mut Session, mut start: Vec<f64>, on_trial: bool) -> Result<Outcome> {
     session.task.centre(&mut start)?;
     session.name_method("lbfgs");
     // Its gains come in bursts, so one quiet stretch proves little, and less among L1's kinks.
@@ -127,13 +138,13 @@ pub(super) fn run(session: &mut Session, mut start: Vec<f64>) -> Result<Outcome>
         (task.outline.work() / task.outline.size() as f64 / 4.0).clamp(5.0, 30.0) as usize;
     let mut memory = Memory { pairs: VecDeque::new(), capacity, scale: 1.0 };
     let mut iterate = session.evaluate(start, Depth::Coupling)?;
-    let mut model = Curvature::affordable(session, &iterate)?;
+    let mut model = Curvature::steadied(session, &iterate)?;
     let (mut modelled_at, mut age, mut expected) = (iterate.objective, 0.0, f64::INFINITY);
     let mut nearly_done = false;
     loop {
         if nearly_done || (model.is_complete() && age == 0.0) {
-            // Only a model of this very point may end the fit.
-            let fresh = age == 0.0;
+            // Only a model of this very point, and one that was not steadied, may end the fit.
+            let fresh = age == 0.0 && (model.is_complete() || !task.penalty.has_l1());
             let verdict = session.judge(&iterate, None, |session| {
                 match model.estimate(session, &iterate)? {
                     excess if fresh || excess > session.allowance(iterate.objective) => Ok(excess),
@@ -156,10 +167,12 @@ pub(super) fn run(session: &mut Session, mut start: Vec<f64>) -> Result<Outcome>
             && (modelled_at - iterate.objective + promised > change * iterate.objective
                 || age >= 15.0 * (1.0 + model.cost));
         let depth = if outdated || nearly_done { Depth::Coupling } else { Depth::Gradient };
+        // Centring at every step took three times the passes, for the zeros that it makes.
+        let centred = session.report.iterations % 15 == 14;
         let search = Search {
             from: &iterate,
             direction: &direction,
-            orthant: Some(&model),
+            orthant: Some(Orthant { model: &model, centred }),
             extend_above: 0.8,
             trials: MOST_TRIALS,
             depth,
@@ -177,7 +190,7 @@ pub(super) fn run(session: &mut Session, mut start: Vec<f64>) -> Result<Outcome>
         let old = std::mem::replace(&mut iterate, next);
         age += 1.0;
         if outdated {
-            model = Curvature::affordable(session, &iterate)?;
+            model = Curvature::steadied(session, &iterate)?;
             (modelled_at, age) = (iterate.objective, 0.0);
         }
         if outdated && model.is_complete() {
@@ -188,11 +201,15 @@ pub(super) fn run(session: &mut Session, mut start: Vec<f64>) -> Result<Outcome>
         session.count_iteration(iterate.objective, MARGIN * expected, &|| {
             alloc::copy(&iterate.coefficients, "the coefficients")
         })?;
-        let patience = match (model.is_complete(), task.penalty.has_l1()) {
-            (true, _) => 15,
-            (_, true) => 30,
-            _ => 100,
-        };
+        // The second step gained 0.13 of the first on independent columns, and over 0.6 on text.
+        if on_trial
+            && session.limit().is_none()
+            && session.report.iterations == 2
+            && session.evidence.is_slower_than(0.3, 1)
+        {
+            return Ok((iterate, StopReason::Stalled));
+        }
+        let patience = if model.is_complete() { 15 } else { 100 };
         if session.limit().is_some() || session.evidence.is_slower_than(0.5, patience) {
             return session.conclude(iterate);
         }

@@ -11,13 +11,23 @@ const SUFFICIENT: f64 = 1e-4;
 /// Rounding in a long sum. Below it the objective cannot tell two points apart, but slopes can.
 pub(super) const NOISE: f64 = 1e-13;
 pub(super) const MOST_TRIALS: usize = 40;
+/// What crossing zero takes off a step, in steps that L1 alone would cause. Without correlations 2
+/// would be exact. Stopping at zero regardless would spoil the direction where L1 is weak.
+const TOLL: f64 = 8.0;
+
+/// For a direction that treats L1 as linear: coefficients are held back at zero.
+#[derive(Clone, Copy)]
+pub(super) struct Orthant<'a> {
+    /// The intercepts make up for that by its means.
+    pub model: &'a Curvature,
+    /// Whether the step also moves each column's classes together, to their least penalty.
+    pub centred: bool,
+}
 
 pub(super) struct Search<'a> {
     pub from: &'a Iterate,
     pub direction: &'a [f64],
-    /// For a direction that treats L1 as linear: coefficients stop at zero and cross no further,
-    /// and the intercepts make up for that by the means of this model.
-    pub orthant: Option<&'a Curvature>,
+    pub orthant: Option<Orthant<'a>>,
     /// A full step is doubled while the slope keeps more than this share of its steepness.
     pub extend_above: f64,
     pub depth: Depth,
@@ -28,7 +38,8 @@ impl Search<'_> {
     fn point(&self, session: &Session, length: f64) -> Result<Vec<f64>> {
         let (task, from) = (session.task, &self.from.coefficients);
         let unclipped = |index: usize| from[index] + length * self.direction[index];
-        let Some(model) = self.orthant.filter(|_| task.penalty.has_l1()) else {
+        let Some(Orthant { model, centred }) = self.orthant.filter(|_| task.penalty.has_l1())
+        else {
             return task.vector(|index, _| unclipped(index));
         };
         let mut point = task.vector(|index, strength| {
@@ -37,13 +48,22 @@ impl Search<'_> {
             } else {
                 from[index]
             };
-            if strength.l1 > 0.0 && unclipped(index) * side <= 0.0 { 0.0 } else { unclipped(index) }
+            let end = unclipped(index);
+            if strength.l1 == 0.0 || end * side > 0.0 {
+                return end;
+            }
+            let beyond = end.abs() - TOLL * strength.l1 * model.flexibility_alone(index);
+            if beyond > 0.0 { beyond.copysign(end) } else { 0.0 }
         })?;
         let (width, last) = (task.outline.width(), task.outline.size() - task.outline.width());
         for index in (0..last).filter(|&index| self.direction[index] != 0.0) {
-            if point[index] == 0.0 {
-                point[last + index % width] += model.means()[index / width] * unclipped(index);
+            if point[index] != unclipped(index) {
+                point[last + index % width] +=
+                    model.means()[index / width] * (unclipped(index) - point[index]);
             }
+        }
+        if centred {
+            task.centre(&mut point)?;
         }
         Ok(point)
     }

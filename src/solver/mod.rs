@@ -10,6 +10,7 @@ mod lbfgs;
 mod line_search;
 mod newton;
 mod report;
+mod row_space;
 mod separation;
 mod session;
 mod settings;

@@ -8,6 +8,7 @@
 
 mod budget;
 mod quadratic;
+mod steady;
 
 pub(super) use budget::{LARGEST_BLOCK, best_columns, block_cost, is_narrow};
 use budget::{NEGLIGIBLE, sample_size};
@@ -114,8 +115,7 @@ impl Curvature {
         self.cost = block_cost(outline, columns.len(), exact) / outline.work() / 2.0;
         let curvature_of =
             |column: usize| iterate.diagonal[column * width..][..width].iter().sum::<f64>();
-        let total =
-            if outline.intercept { curvature_of(outline.columns) } else { iterate.loss / 3.0 };
+        let total = total_curvature(task, iterate);
         let mut part = HessianPart::exact(columns);
         for (&column, shift) in part.columns.iter().zip(&mut part.shifts) {
             // A shift makes a sparse column dense, and the block needs one only against rounding.
@@ -179,6 +179,16 @@ impl Curvature {
     pub fn hold_the_rest(&mut self, complete: bool) {
         self.flexibility.fill(0.0);
         self.complete = complete;
+    }
+
+    /// The reciprocal of the diagonal, in the block as well.
+    pub fn flexibility_alone(&self, index: usize) -> f64 {
+        match &self.block {
+            Some((indices, quadratic)) if self.flexibility[index] == 0.0 => {
+                indices.binary_search(&index).map_or(0.0, |at| quadratic.row(at)[at].recip())
+            }
+            _ => self.flexibility[index],
+        }
     }
 
     pub fn means(&self) -> &[f64] {
@@ -355,6 +365,12 @@ impl Curvature {
         let (step, decrease) = self.newton_step(session.task, iterate)?;
         session.estimate(iterate, self, &step, decrease)
     }
+}
+
+/// The curvature of all rows' losses, which the intercepts show if there are any.
+fn total_curvature(task: Task, iterate: &Iterate) -> f64 {
+    let intercepts = &iterate.diagonal[task.outline.size() - task.outline.width()..];
+    if task.outline.intercept { intercepts.iter().sum() } else { iterate.loss / 3.0 }
 }
 
 /// Saturated rows have slope but no curvature. The objective is never negative, so a model in

@@ -24,7 +24,12 @@ impl Quadratic {
         Self { hessian, size, factored: Vec::new(), factor: Vec::new(), scales: Vec::new() }
     }
 
-    fn row(&self, index: usize) -> &[f64] {
+    /// Adds to the diagonal, before anything is solved.
+    pub fn stiffen(&mut self, index: usize, by: f64) {
+        self.hessian[index * (self.size + 1)] += by;
+    }
+
+    pub fn row(&self, index: usize) -> &[f64] {
         &self.hessian[index * self.size..][..self.size]
     }
 

@@ -4,6 +4,7 @@
 mod copies;
 mod landmarks;
 mod mend;
+mod prospects;
 mod schedule;
 mod steps;
 mod sweep;
@@ -24,6 +25,7 @@ use crate::runtime::alloc;
 use crate::{Error, Result};
 use copies::Copies;
 use landmarks::Landmarks;
+pub(super) use prospects::Prospects;
 use schedule::Schedule;
 use steps::{Sample, Steps};
 use sweep::{Seen, Sweep};
@@ -60,33 +62,38 @@ fn sample(task: Task, problem: &Problem, saga: bool) -> Result<Sample> {
     Ok(sample)
 }
 
-/// Runs the method that suits the problem, if either does. One step size cannot serve columns of
-/// very different sizes, and the slopes of very many classes would dwarf the matrix.
-pub(super) fn attempt(
-    session: &mut Session,
-    problem: &Problem,
-    start: &[f64],
-    warm: bool,
-) -> Result<Option<Outcome>> {
-    let task = session.task;
-    let slopes = problem.count() as f64 * task.outline.width() as f64;
-    if task.penalty.has_free_columns()
-        || !suits_single_precision(task, problem)
-        || slopes > 5e8 + 4.0 * problem.matrix.stored() as f64
-    {
-        return Ok(None);
+/// The method that suits a problem.
+pub(super) struct Plan<'a> {
+    problem: &'a Problem<'a>,
+    saga: bool,
+    sample: Sample,
+    pub prospects: Prospects,
+}
+
+impl<'a> Plan<'a> {
+    /// None if neither method can run. The slopes of very many classes would dwarf the matrix.
+    pub fn new(task: Task<'a>) -> Result<Option<Self>> {
+        let Some(problem) = task.objective.problem() else { return Ok(None) };
+        let slopes = problem.count() as f64 * task.outline.width() as f64;
+        if task.penalty.has_free_columns()
+            || !suits_single_precision(task, problem)
+            || slopes > 5e8 + 4.0 * problem.matrix.stored() as f64
+        {
+            return Ok(None);
+        }
+        // Only SAGA takes a penalty for each column.
+        let saga = task.penalty.factors.is_some();
+        let sample = sample(task, problem, saga)?;
+        let prospects = Prospects::of(task, problem, &sample)?;
+        Ok(Some(Self { problem, saga, sample, prospects }))
     }
-    // Only SAGA takes a penalty for each column.
-    let saga = task.penalty.factors.is_some();
-    let sample = sample(task, problem, saga)?;
-    if sample.breadth < 8.0
-        && sample.squares * task.outline.mean_weight() > 30.0 * task.penalty.strength.l2
-    {
-        return Ok(None);
-    }
-    match run(session, problem, saga, sample, start, warm) {
-        Err(Error::Memory { .. }) => Ok(None),
-        outcome => outcome.map(Some),
+
+    /// None if there is not enough memory.
+    pub fn run(self, session: &mut Session, start: &[f64], warm: bool) -> Result<Option<Outcome>> {
+        match run(session, self.problem, self.saga, self.sample, start, warm) {
+            Err(Error::Memory { .. }) => Ok(None),
+            outcome => outcome.map(Some),
+        }
     }
 }
 

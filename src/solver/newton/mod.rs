@@ -8,7 +8,7 @@ pub(super) use conjugate::{Preconditioner, step as conjugate_step};
 
 use super::StopReason;
 use super::curvature::{Curvature, LARGEST_BLOCK, best_columns, block_cost};
-use super::line_search::{MOST_TRIALS, Search};
+use super::line_search::{MOST_TRIALS, Orthant, Search};
 use super::session::{Iterate, Outcome, Session};
 use super::task::Task;
 use crate::Result;
@@ -174,7 +174,7 @@ pub(super) fn run(
         if let Some(reason) = verdict.filter(|_| !polishing) {
             return Ok((iterate, reason));
         }
-        let orthant = (!step.direct).then_some(&step.model);
+        let orthant = (!step.direct).then_some(Orthant { model: &step.model, centred: true });
         let search = Search {
             from: &iterate,
             direction: &step.direction,
@@ -187,7 +187,7 @@ pub(super) fn run(
         let zigzag = damping > 0.0 && !step.direct && session.evidence.is_slower_than(0.1, 8);
         let stalled =
             zigzag || session.evidence.is_slower_than(0.9, 100) || session.evidence.is_idle(10);
-        let Some(mut next) = (if stalled || spent { None } else { search.run(session)? }) else {
+        let Some(next) = (if stalled || spent { None } else { search.run(session)? }) else {
             if session.evidence.remaining() > 0.0 && !stalled && verdict.is_none() {
                 // Nothing more to gain is progress worth knowing about: judge once more with it.
                 session.evidence.record(0.0);
@@ -195,10 +195,6 @@ pub(super) fn run(
             }
             return Ok((iterate, verdict.unwrap_or(StopReason::Stalled)));
         };
-        if task.penalty.has_l1() && task.outline.width() > 1 && !step.direct {
-            task.centre(&mut next.coefficients)?;
-            next = session.evaluate(next.coefficients, Depth::Coupling)?;
-        }
         let gain = iterate.objective - next.objective;
         session.evidence.record(gain);
         if damping > 0.0 && !(0.3..0.7).contains(&(gain / step.decrease)) {
