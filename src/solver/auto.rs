@@ -2,7 +2,7 @@
 //! The choices depend on the problem and on progress, never on the clock.
 
 use super::curvature::{block_cost, is_narrow};
-use super::epochs::Prospects;
+use super::epochs::{Plan, Prospects};
 use super::newton::{self, Inner};
 use super::session::{Iterate, Outcome, Session};
 use super::task::Task;
@@ -78,7 +78,10 @@ fn start_from_sample(session: &Session) -> Result<Option<Vec<f64>>> {
 
 /// Few columns: their whole Hessian, from a sample of the rows, guides every step.
 fn narrow(session: &mut Session, mut start: Vec<f64>, warm: bool) -> Result<Outcome> {
-    if !warm && let Some(closer) = start_from_sample(session)? {
+    if !warm
+        && session.limit().is_none()
+        && let Some(closer) = start_from_sample(session)?
+    {
         start = closer;
     }
     if session.task.penalty.has_l1() {
@@ -97,24 +100,10 @@ fn choose(session: &mut Session, mut start: Vec<f64>, warm: bool, polish: bool) 
         return narrow(session, start, warm);
     }
     // The dual method needs some epochs to recover a warm start, which a tight cap would deny it.
-    let hurried = warm && session.settings.max_iter.is_some_and(|most| most < 50);
-    match if hurried { None } else { epochs::Plan::new(task)? } {
-        Some(plan) if plan.prospects == Prospects::Outrun => return lbfgs::run(session, start),
-        Some(plan) if matches!(plan.prospects, Prospects::Good | Prospects::Doubtful) => {
-            if plan.prospects == Prospects::Doubtful
-                && let Some(outcome) = lbfgs::attempt(session, &start)?
-            {
-                return Ok(outcome);
-            }
-            match plan.run(session, &start, warm)? {
-                Some((iterate, StopReason::Stalled)) if !task.penalty.has_l1() => {
-                    start = iterate.coefficients;
-                }
-                Some(outcome) => return confirm(session, outcome),
-                None => (),
-            }
-        }
-        _ => (),
+    let hurried = session.settings.max_iter.is_some_and(|most| most < 50);
+    let plan = if warm && hurried { None } else { Plan::new(task)? };
+    if let Some(plan) = plan.filter(|plan| plan.prospects != Prospects::Poor) {
+        return follow(session, plan, start, warm);
     }
     // Under L1, Newton's exact steps win as long as its working sets can be squared.
     if task.penalty.has_l1() && newton::can_square(task.outline) {
@@ -127,6 +116,34 @@ fn choose(session: &mut Session, mut start: Vec<f64>, warm: bool, polish: bool) 
         start = row_space::solve(session, problem, cold_start)?.unwrap_or(start);
     }
     lbfgs::run(session, start)
+}
+
+/// Epochs, unless L-BFGS is quicker or has to take over.
+fn follow(session: &mut Session, plan: Plan, start: Vec<f64>, warm: bool) -> Result<Outcome> {
+    if plan.prospects == Prospects::Outrun {
+        return lbfgs::run(session, start);
+    }
+    if plan.prospects == Prospects::Doubtful
+        && !warm
+        && let Some(outcome) = lbfgs::attempt(session, &start)?
+    {
+        return Ok(outcome);
+    }
+    match plan.run(session, &start, warm)? {
+        Some((stalled, StopReason::Stalled)) => take_over(session, stalled),
+        Some(outcome) => confirm(session, outcome),
+        None => lbfgs::run(session, start),
+    }
+}
+
+/// L-BFGS, from where epochs have stalled.
+fn take_over(session: &mut Session, stalled: Iterate) -> Result<Outcome> {
+    let tol = session.tol;
+    // Under L1 it may start among flat directions, where its estimate was as low as half the truth.
+    session.tol /= if session.task.penalty.has_l1() { 10.0 } else { 1.0 };
+    let outcome = lbfgs::run(session, stalled.coefficients);
+    session.tol = tol;
+    outcome
 }
 
 /// A long fit under L1 has flat directions that can hide from an estimate. Newton's method sees

@@ -138,6 +138,9 @@ fn descend(session: &mut Session, mut start: Vec<f64>, on_trial: bool) -> Result
         (task.outline.work() / task.outline.size() as f64 / 4.0).clamp(5.0, 30.0) as usize;
     let mut memory = Memory { pairs: VecDeque::new(), capacity, scale: 1.0 };
     let mut iterate = session.evaluate(start, Depth::Coupling)?;
+    if session.limit().is_some() {
+        return session.conclude(iterate);
+    }
     let mut model = Curvature::steadied(session, &iterate)?;
     let (mut modelled_at, mut age, mut expected) = (iterate.objective, 0.0, f64::INFINITY);
     let mut nearly_done = false;

@@ -63,9 +63,9 @@ def test_max_iter_holds_within_the_barrier(cases):
 
 
 def test_the_barrier_can_start_from_zero(cases):
-    # These weights throw the dual method so far off that it hands back its start.
-    case = cases.random_case(63, (30, 3000), (2, 800), (1.0, 1.0, 0.5))
-    model = case.fit(n_jobs=1)
+    # These weights throw SAGA so far off that it hands back its start.
+    case = cases.random_case(153, (30, 3000), (2, 800), (1.0, 1.0, 0.5))
+    model = case.fit(solver="saga", n_jobs=1)
     assert model.report_.converged
-    assert model.report_.solver == "dual+barrier"
+    assert model.report_.solver == "saga+barrier"
     assert case.worst_coefficient(model) <= 0.25

@@ -188,8 +188,8 @@ impl Lasso<'_> {
         total
     }
 
-    /// Heads for the minimum with the current signs, up to the first that would change. Returns
-    /// whether it got there.
+    /// Heads for the minimum with the current signs, as far as the model falls. Returns false if
+    /// that is where a coefficient becomes zero.
     fn solve_nonzero(&mut self, model: &mut Quadratic, runtime: &Runtime) -> Result<bool> {
         let indices = || 0..self.step.len();
         let downhill: Vec<f64> = indices()
@@ -203,12 +203,24 @@ impl Lasso<'_> {
         let kinked = indices().filter(|&index| {
             self.strengths[index].l1 > 0.0 && self.at(index) * direction[index] < 0.0
         });
-        let first = kinked
+        let mut kinks: Vec<_> = kinked
             .map(|index| (-self.at(index) / direction[index], index))
-            .min_by(|a, b| a.0.total_cmp(&b.0));
-        let (length, blocked) = first
-            .filter(|first| first.0 < 1.0)
-            .map_or((1.0, None), |first| (first.0, Some(first.1)));
+            .filter(|kink| kink.0 < 1.0)
+            .collect();
+        kinks.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        let curvature: f64 = direction.iter().zip(downhill).map(|(step, pull)| step * pull).sum();
+        let (mut length, mut blocked) = (1.0, None);
+        for (distance, index) in kinks {
+            if length <= distance {
+                break;
+            }
+            // Crossing zero turns L1's pull around, which brings the minimum closer.
+            length -= 2.0 * self.strengths[index].l1 * direction[index].abs() / curvature;
+            if length <= distance || curvature <= 0.0 {
+                (length, blocked) = (distance, Some(index));
+                break;
+            }
+        }
         for (index, direction) in direction.into_iter().enumerate().filter(|entry| entry.1 != 0.0) {
             let change = if blocked == Some(index) { -self.at(index) } else { length * direction };
             vectorize!(_ => self.advance(model, index, change));

@@ -1,4 +1,4 @@
-//! A model for steps that treat L1 as linear.
+//! Models that hold back long steps under L1.
 //!
 //! L1 keeps its slope where the loss has no curvature: along collinear columns, such as a one-hot
 //! group, and in a column whose rows are saturated. A step there would be so long that the line
@@ -16,6 +16,13 @@ const STRIDE: f64 = 0.5;
 const BLOCK_STRIDE: f64 = 0.003;
 
 impl Curvature {
+    /// Adds this share of the block's diagonal to it.
+    pub fn damp(&mut self, share: f64) {
+        if let Some((indices, quadratic)) = &mut self.block {
+            (0..indices.len()).for_each(|at| quadratic.stiffen(at, share * quadratic.row(at)[at]));
+        }
+    }
+
     /// [`Self::affordable`], with such steps held back unless the model is complete.
     pub fn steadied(session: &Session, iterate: &Iterate) -> Result<Self> {
         let (task, weights) = (session.task, &iterate.coefficients);

@@ -3,6 +3,7 @@
 //! Lin, 2012), or conjugate gradients within an orthant once that set is too large to square.
 
 mod conjugate;
+mod damping;
 
 pub(super) use conjugate::{Preconditioner, step as conjugate_step};
 
@@ -14,6 +15,7 @@ use super::task::Task;
 use crate::Result;
 use crate::objective::{Depth, Outline};
 use crate::runtime::alloc;
+use damping::Damping;
 
 /// The most coefficients that `newton-cholesky` takes: 2 GB for each copy of the Hessian.
 const LARGEST_HESSIAN: usize = 1 << 14;
@@ -103,26 +105,29 @@ fn check_size(size: usize) -> Result<()> {
     }
 }
 
-fn find_step(session: &Session, iterate: &Iterate, inner: Inner, damping: f64) -> Result<Step> {
+fn find_step(session: &Session, iterate: &Iterate, inner: Inner, damping: Damping) -> Result<Step> {
     if let Some((columns, complete)) = dense_columns(session.task, iterate, inner)? {
         let mut model = Curvature::new(session, iterate, Some(columns), inner != Inner::Sampled)?;
         model.hold_the_rest(complete);
+        model.damp(damping.direct);
         let (direction, decrease) = model.newton_step(session.task, iterate)?;
         return Ok(Step { direction, decrease, model, direct: true });
     }
     let mut model = Curvature::affordable(session, iterate)?;
     if model.is_complete() && session.task.penalty.has_l1() {
         // The preconditioner finds the signs as well, which conjugate gradients cannot.
+        model.damp(damping.direct);
         let (direction, decrease) = model.newton_step(session.task, iterate)?;
         return Ok(Step { direction, decrease, model, direct: true });
     }
-    let (direction, decrease) = conjugate::step(session, iterate, &mut model, damping)?;
+    let (direction, decrease) = conjugate::step(session, iterate, &mut model, damping.conjugate)?;
     Ok(Step { direction, decrease, model, direct: false })
 }
 
 /// A single step without L1, and what the quadratic model gains by it.
 pub(super) fn direction(session: &Session, iterate: &Iterate) -> Result<(Vec<f64>, f64)> {
-    find_step(session, iterate, Inner::Either, 0.0).map(|step| (step.direction, step.decrease))
+    find_step(session, iterate, Inner::Either, Damping::default())
+        .map(|step| (step.direction, step.decrease))
 }
 
 /// With `polish`, goes on past the tolerance until rounding is all that is left.
@@ -140,9 +145,7 @@ pub(super) fn run(
     task.centre(&mut start)?;
     let mut iterate = session.evaluate(start, Depth::Coupling)?;
     let (mut promised_before, mut kept): (f64, Option<Curvature>) = (f64::INFINITY, None);
-    // Under L1 the Hessian is often singular on the free coefficients, so conjugate gradients get
-    // Levenberg and Marquardt's damping, which follows how well their model predicts.
-    let mut damping: f64 = if task.penalty.has_l1() { 0.1 } else { 0.0 };
+    let mut damping = Damping::new(task);
     loop {
         let mut step = match kept.take() {
             Some(mut model) => {
@@ -154,6 +157,9 @@ pub(super) fn run(
         let cholesky = step.direct && inner != Inner::ConjugateGradients;
         session.name_method(if cholesky { "newton-cholesky" } else { "newton-cg" });
         let verdict = session.judge(&iterate, None, |session| {
+            if damping.direct > 0.0 {
+                return Ok(f64::INFINITY);
+            }
             if step.direct && step.model.is_complete() {
                 return session.estimate(&iterate, &step.model, &step.direction, step.decrease);
             }
@@ -184,10 +190,14 @@ pub(super) fn run(
             depth: Depth::Coupling,
         };
         // Orthant-wise steps that have not got there by now are zigzagging.
-        let zigzag = damping > 0.0 && !step.direct && session.evidence.is_slower_than(0.1, 8);
+        let zigzag =
+            task.penalty.has_l1() && !step.direct && session.evidence.is_slower_than(0.1, 8);
         let stalled =
             zigzag || session.evidence.is_slower_than(0.9, 100) || session.evidence.is_idle(10);
         let Some(next) = (if stalled || spent { None } else { search.run(session)? }) else {
+            if std::mem::take(&mut damping.direct) > 0.0 && !stalled {
+                continue;
+            }
             if session.evidence.remaining() > 0.0 && !stalled && verdict.is_none() {
                 // Nothing more to gain is progress worth knowing about: judge once more with it.
                 session.evidence.record(0.0);
@@ -197,9 +207,9 @@ pub(super) fn run(
         };
         let gain = iterate.objective - next.objective;
         session.evidence.record(gain);
-        if damping > 0.0 && !(0.3..0.7).contains(&(gain / step.decrease)) {
-            damping =
-                (damping * if gain < 0.5 * step.decrease { 4.0 } else { 0.25 }).clamp(1e-8, 1e2);
+        if task.penalty.has_l1() {
+            let large = gain > session.allowance(next.objective);
+            damping.learn(gain / step.decrease, step.direct && large);
         }
         // So near the minimum the Hessian barely changes, and the same factor gains many digits.
         if polishing
