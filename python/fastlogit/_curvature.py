@@ -1,6 +1,6 @@
 """The curvature that a fit leaves for `partial_fit`, which makes each coefficient that stiff.
 
-An estimator keeps only its order of magnitude, in one byte, so that it adds little to a pickle.
+An estimator keeps only its power of two, in one byte, so that it adds little to a pickle.
 """
 
 from __future__ import annotations

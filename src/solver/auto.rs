@@ -25,6 +25,11 @@ fn is_small(outline: &Outline) -> bool {
     outline.work() <= 5e5 && block_cost(outline, outline.columns, true) <= 5e6
 }
 
+/// Whether `max_iter` leaves no room for detours.
+fn is_hurried(session: &Session) -> bool {
+    session.settings.max_iter.is_some_and(|most| most < 50)
+}
+
 /// No coefficients, and the intercepts that are best for that.
 fn cold_start(task: Task) -> Result<Vec<f64>> {
     let mut start = task.zeros()?;
@@ -99,8 +104,8 @@ fn choose(session: &mut Session, mut start: Vec<f64>, warm: bool, polish: bool) 
     if is_narrow(task.outline) {
         return narrow(session, start, warm);
     }
-    // The dual method needs some epochs to recover a warm start, which a tight cap would deny it.
-    let hurried = session.settings.max_iter.is_some_and(|most| most < 50);
+    // The dual method needs some epochs to recover a warm start.
+    let hurried = is_hurried(session);
     let plan = if warm && hurried { None } else { Plan::new(task)? };
     if let Some(plan) = plan.filter(|plan| plan.prospects != Prospects::Poor) {
         return follow(session, plan, start, warm);
@@ -113,7 +118,7 @@ fn choose(session: &mut Session, mut start: Vec<f64>, warm: bool, polish: bool) 
         && !hurried
         && row_space::pays(task, problem.matrix)
     {
-        start = row_space::solve(session, problem, cold_start)?.unwrap_or(start);
+        start = row_space::improve(session, problem, start, cold_start)?;
     }
     lbfgs::run(session, start)
 }
@@ -125,6 +130,7 @@ fn follow(session: &mut Session, plan: Plan, start: Vec<f64>, warm: bool) -> Res
     }
     if plan.prospects == Prospects::Doubtful
         && !warm
+        && !is_hurried(session)
         && let Some(outcome) = lbfgs::attempt(session, &start)?
     {
         return Ok(outcome);
@@ -138,11 +144,9 @@ fn follow(session: &mut Session, plan: Plan, start: Vec<f64>, warm: bool) -> Res
 
 /// L-BFGS, from where epochs have stalled.
 fn take_over(session: &mut Session, stalled: Iterate) -> Result<Outcome> {
-    let tol = session.tol;
-    // Under L1 it may start among flat directions, where its estimate was as low as half the truth.
-    session.tol /= if session.task.penalty.has_l1() { 10.0 } else { 1.0 };
+    session.evidence.wary = session.task.penalty.has_l1();
     let outcome = lbfgs::run(session, stalled.coefficients);
-    session.tol = tol;
+    session.evidence.wary = false;
     outcome
 }
 

@@ -118,16 +118,16 @@ impl Memory {
 }
 
 pub(super) fn run(session: &mut Session, start: Vec<f64>) -> Result<Outcome> {
-    descend(session, start, false)
+    descend(session, start, false).map(|(outcome, _)| outcome)
 }
 
 /// Like [`run`], but none if the first two steps show that it would need many.
 pub(super) fn attempt(session: &mut Session, start: &[f64]) -> Result<Option<Outcome>> {
-    let outcome = descend(session, alloc::copy(start, "the coefficients")?, true)?;
-    Ok(Some(outcome).filter(|outcome| outcome.1 != StopReason::Stalled))
+    let (outcome, gave_up) = descend(session, alloc::copy(start, "the coefficients")?, true)?;
+    Ok((!gave_up).then_some(outcome))
 }
 
-fn descend(session: &mut Session, mut start: Vec<f64>, on_trial: bool) -> Result<Outcome> {
+fn descend(session: &mut Session, mut start: Vec<f64>, on_trial: bool) -> Result<(Outcome, bool)> {
     session.task.centre(&mut start)?;
     session.name_method("lbfgs");
     // Its gains come in bursts, so one quiet stretch proves little, and less among L1's kinks.
@@ -139,7 +139,7 @@ fn descend(session: &mut Session, mut start: Vec<f64>, on_trial: bool) -> Result
     let mut memory = Memory { pairs: VecDeque::new(), capacity, scale: 1.0 };
     let mut iterate = session.evaluate(start, Depth::Coupling)?;
     if session.limit().is_some() {
-        return session.conclude(iterate);
+        return Ok((session.conclude(iterate)?, false));
     }
     let mut model = Curvature::steadied(session, &iterate)?;
     let (mut modelled_at, mut age, mut expected) = (iterate.objective, 0.0, f64::INFINITY);
@@ -155,7 +155,7 @@ fn descend(session: &mut Session, mut start: Vec<f64>, on_trial: bool) -> Result
                 }
             })?;
             if let Some(reason) = verdict {
-                return Ok((iterate, reason));
+                return Ok(((iterate, reason), false));
             }
         }
         let direction = memory.direction(task, &iterate, &mut model)?;
@@ -182,7 +182,7 @@ fn descend(session: &mut Session, mut start: Vec<f64>, on_trial: bool) -> Result
         };
         let Some(next) = search.run(session)? else {
             if memory.pairs.is_empty() {
-                return session.conclude(iterate);
+                return Ok((session.conclude(iterate)?, false));
             }
             memory.forget();
             nearly_done = false;
@@ -210,11 +210,11 @@ fn descend(session: &mut Session, mut start: Vec<f64>, on_trial: bool) -> Result
             && session.report.iterations == 2
             && session.evidence.is_slower_than(0.3, 1)
         {
-            return Ok((iterate, StopReason::Stalled));
+            return Ok(((iterate, StopReason::Stalled), true));
         }
         let patience = if model.is_complete() { 15 } else { 100 };
         if session.limit().is_some() || session.evidence.is_slower_than(0.5, patience) {
-            return session.conclude(iterate);
+            return Ok((session.conclude(iterate)?, false));
         }
     }
 }

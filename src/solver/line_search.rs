@@ -15,10 +15,10 @@ pub(super) const MOST_TRIALS: usize = 40;
 /// would be exact. Stopping at zero regardless would spoil the direction where L1 is weak.
 const TOLL: f64 = 8.0;
 
-/// For a direction that treats L1 as linear: coefficients are held back at zero.
+/// For a direction that treats L1 as linear: a coefficient that would cross zero is held back.
 #[derive(Clone, Copy)]
 pub(super) struct Orthant<'a> {
-    /// The intercepts make up for that by its means.
+    /// Its column means tell the intercepts how to make up for that.
     pub model: &'a Curvature,
     /// Whether the step also moves each column's classes together, to their least penalty.
     pub centred: bool,

@@ -7,12 +7,12 @@
 use super::session::Session;
 use super::task::Task;
 use super::{Settings, lbfgs};
-use crate::Result;
 use crate::kernels::linalg;
 use crate::kernels::vector::add_scaled;
 use crate::matrix::{Entries, Matrix, Values, View};
-use crate::objective::{DataLoss, Problem};
+use crate::objective::{DataLoss, Depth, Problem};
 use crate::runtime::{Runtime, alloc, even_ranges};
+use crate::{Error, Result};
 
 const PURPOSE: &str = "the products of the rows";
 /// With one score, the products of so many rows cost about 75 passes.
@@ -20,7 +20,7 @@ const MOST_ROWS: usize = 1500;
 /// Columns in one matrix product.
 const PANEL: usize = 128;
 
-/// Whether [`solve`] applies, and takes less time than the 50 to 100 passes of a hard fit.
+/// Whether [`improve`] applies, and takes less time than the 50 to 100 passes of a hard fit.
 pub(super) fn pays(task: Task, matrix: &Matrix) -> bool {
     let penalty = task.penalty;
     let even = penalty.factors.is_none() && penalty.strength.l2 > 0.0 && !penalty.has_l1();
@@ -44,7 +44,7 @@ impl Panels<'_> {
         visit: impl Fn(&mut T, &[f64], &[f64]) -> Result<()> + Sync,
     ) -> Result<Vec<T>> {
         let View { rows, columns, values, .. } = self.view;
-        // Together the threads' products take less room than the matrix.
+        // Together the threads' products have no more entries than the matrix.
         let parts = self.runtime.threads_for(rows * columns).min(columns / rows);
         self.runtime.map(even_ranges(columns, parts), |range| {
             let (mut state, mut panel) = (state()?, alloc::zeros(PANEL * rows, PURPOSE)?);
@@ -115,8 +115,26 @@ impl Panels<'_> {
     }
 }
 
-/// Coefficients near the minimum, from a fit to the factor that begins at `start`.
-pub(super) fn solve(
+/// The better of `given` and a fit to the factor, which begins at `start`.
+pub(super) fn improve(
+    session: &mut Session,
+    problem: &Problem,
+    given: Vec<f64>,
+    start: impl FnOnce(Task) -> Result<Vec<f64>>,
+) -> Result<Vec<f64>> {
+    let given = session.evaluate(given, Depth::Diagonal)?;
+    if session.judge(&given, None, |_| Ok(f64::INFINITY))?.is_some() {
+        return Ok(given.coefficients);
+    }
+    let found = match solve(session, problem, start) {
+        Ok(Some(found)) => session.evaluate(found, Depth::Gradient)?,
+        Ok(None) | Err(Error::Memory { .. }) => return Ok(given.coefficients),
+        Err(error) => return Err(error),
+    };
+    Ok(if found.objective < given.objective { found } else { given }.coefficients)
+}
+
+fn solve(
     session: &mut Session,
     problem: &Problem,
     start: impl FnOnce(Task) -> Result<Vec<f64>>,

@@ -27,6 +27,8 @@ pub(super) struct Evidence {
     outliers: Option<Vec<Outlier>>,
     /// The coefficients that the last judgement found left behind.
     pub behind: usize,
+    /// Whether the method began among flat directions, which hide from its gains.
+    pub wary: bool,
 }
 
 /// A point `a` of the dual problem, which has a slope for each score.
@@ -92,7 +94,9 @@ impl Evidence {
             let ratio = ratio.clamp(self.fastest, 0.95);
             latest * ratio / (1.0 - ratio)
         };
-        self.known.or_else(|| self.trend().map(by_trend)).unwrap_or(f64::INFINITY)
+        // Such a method was seen to stop with six times as much left as it expected.
+        let caution = if self.wary { 10.0 } else { 1.0 };
+        caution * self.known.or_else(|| self.trend().map(by_trend)).unwrap_or(f64::INFINITY)
     }
 
     /// Whether the last `patience` iterations gained nothing at all.

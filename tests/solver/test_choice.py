@@ -53,14 +53,22 @@ def test_few_dense_rows_under_l1_go_to_newton(cases):
     solved(cases.Case(X, labels(rng, X[:, :10]), l1_ratio=1.0), "newton-cholesky", 50)
 
 
-def test_one_hot_groups_beside_raw_counts_take_few_passes_under_l1(cases):
+@pytest.mark.parametrize("shift", [0, 1e6])
+def test_one_hot_groups_beside_raw_counts_take_few_passes_under_l1(cases, shift):
     rng, sizes, rows = np.random.default_rng(0), np.array([3, 7, 50, 200, 4000]), 20_000
     columns = (sizes ** rng.random((rows, len(sizes)))).astype(int) + np.cumsum(sizes) - sizes
     starts = np.arange(rows + 1) * len(sizes)
     groups = sp.csr_matrix((np.ones(columns.size), columns.ravel(), starts), (rows, sizes.sum()))
     counts = np.floor(rng.lognormal(1, 1.5, (rows, 4)))
     y = labels(rng, sp.hstack([groups, np.log1p(counts)], format="csr"))
-    solved(cases.Case(sp.hstack([groups, counts], format="csr"), y, l1_ratio=1.0), "lbfgs", 40)
+    plain, shifted = (
+        cases.Case(sp.hstack([groups, counts + by], format="csr"), y, l1_ratio=1.0)
+        for by in (0, shift)
+    )
+    model = shifted.fit(n_jobs=1)
+    assert (model.report_.solver, model.report_.converged) == ("lbfgs", True)
+    assert model.report_.passes <= 40
+    assert shifted.objective(model) <= plain.minimum() * (1 + 1e-4)
 
 
 def test_lbfgs_takes_over_from_the_dual_method_under_l1(cases):

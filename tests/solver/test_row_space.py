@@ -49,3 +49,19 @@ def test_the_coefficients_are_scikit_learns(cases, fit_intercept):
 def test_max_iter_0_leaves_the_coefficients_at_zero(cases):
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         assert not few_rows(cases, 2).fit(max_iter=0).coef_.any()
+
+
+def test_a_warm_start_at_the_minimum_is_kept(cases):
+    case = few_rows(cases, 2)
+    model = case.fit(tol=1e-10, warm_start=True)
+    assert model.set_params(tol=1e-4).fit(case.X, case.y).report_.solver == "lbfgs"
+
+
+def test_a_huge_row_without_weight_spoils_nothing(cases):
+    case = few_rows(cases, 2)
+    case.weight = np.append(0.0, np.ones(79))
+    minimum = case.minimum()
+    case.X[0] = 1e9
+    model = case.fit()
+    assert model.report_.converged
+    assert case.objective(model) <= minimum * (1 + 1e-4)

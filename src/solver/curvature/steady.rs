@@ -42,7 +42,7 @@ impl Curvature {
             let total = total_curvature(task, iterate);
             for (at, &index) in indices.iter().enumerate() {
                 let l1 = task.strength(index / task.outline.width()).l1;
-                let ridge = l1 * (iterate.diagonal[index] / total).sqrt() / BLOCK_STRIDE;
+                let ridge = l1 * (quadratic.row(at)[at] / total).sqrt() / BLOCK_STRIDE;
                 quadratic.stiffen(at, if ridge.is_finite() { ridge } else { 0.0 });
             }
         }

@@ -1,6 +1,6 @@
 //! Whether epochs are likely to beat the batch methods, by a sample of the rows.
 
-use super::steps::Sample;
+use super::steps::{Sample, spaced_rows};
 use crate::Result;
 use crate::kernels::{Rows, with_rows};
 use crate::objective::Problem;
@@ -12,11 +12,13 @@ use crate::solver::task::Task;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::solver) enum Prospects {
+    /// Epochs come first.
     Good,
     /// L-BFGS is quicker if the columns hardly interact, which its first steps would show.
     Doubtful,
-    /// The columns hardly interact, or differ in size. L-BFGS, which scales each, is quicker.
+    /// Dense columns hardly interact, or have many sizes. L-BFGS, which scales each, is quicker.
     Outrun,
+    /// A few columns dwarf the rest, or the rows are few. Some batch method is quicker.
     Poor,
 }
 
@@ -70,9 +72,8 @@ struct Columns {
 
 impl Columns {
     fn new(problem: &Problem) -> Result<Self> {
-        let (view, count) = (problem.matrix.view(), problem.count());
-        let ids: Vec<u32> =
-            (0..count).step_by(count.div_ceil(256)).map(|at| problem.row(at)).collect();
+        let (view, ids): (_, Vec<u32>) =
+            (problem.matrix.view(), spaced_rows(problem, 256).collect());
         // Each column's mean and sum of squares about it, by Welford's updates.
         let mut columns: Vec<[f64; 2]> = alloc::zeros(view.columns, "choosing a method")?;
         let mut squares = 0.0;

@@ -13,6 +13,12 @@ use crate::penalty::Strength;
 use crate::runtime::alloc;
 use crate::solver::task::Task;
 
+/// Up to `most` rows. The stride is odd, in case two kinds of row take turns.
+pub(super) fn spaced_rows(problem: &Problem, most: usize) -> impl Iterator<Item = u32> {
+    let count = problem.count();
+    (0..count).step_by(count.div_ceil(most) | 1).map(|position| problem.row(position))
+}
+
 /// What a sample of the rows looks like.
 pub(super) struct Sample {
     /// The weighted mean of a row's sum of squares.
@@ -27,10 +33,8 @@ pub(super) struct Sample {
 
 impl Sample {
     pub fn new(task: Task, problem: &Problem, centred: bool) -> Result<Self> {
-        let (view, count) = (problem.matrix.view(), problem.count());
-        let wanted = ((1 << 16) / task.outline.row_length).clamp(256, 4096);
-        let ids =
-            (0..count).step_by(count.div_ceil(wanted) | 1).map(|position| problem.row(position));
+        let view = problem.matrix.view();
+        let ids = spaced_rows(problem, ((1 << 16) / task.outline.row_length).clamp(256, 4096));
         // The sums of each column and of its squares. Very many columns can share them.
         let slots =
             if centred { view.columns } else { view.columns.min(1 << 15) }.next_power_of_two();

@@ -106,19 +106,20 @@ fn check_size(size: usize) -> Result<()> {
 }
 
 fn find_step(session: &Session, iterate: &Iterate, inner: Inner, damping: Damping) -> Result<Step> {
+    let direct = |mut model: Curvature| {
+        model.damp(damping.direct);
+        let (direction, decrease) = model.newton_step(session.task, iterate)?;
+        Ok(Step { direction, decrease, model, direct: true })
+    };
     if let Some((columns, complete)) = dense_columns(session.task, iterate, inner)? {
         let mut model = Curvature::new(session, iterate, Some(columns), inner != Inner::Sampled)?;
         model.hold_the_rest(complete);
-        model.damp(damping.direct);
-        let (direction, decrease) = model.newton_step(session.task, iterate)?;
-        return Ok(Step { direction, decrease, model, direct: true });
+        return direct(model);
     }
     let mut model = Curvature::affordable(session, iterate)?;
     if model.is_complete() && session.task.penalty.has_l1() {
         // The preconditioner finds the signs as well, which conjugate gradients cannot.
-        model.damp(damping.direct);
-        let (direction, decrease) = model.newton_step(session.task, iterate)?;
-        return Ok(Step { direction, decrease, model, direct: true });
+        return direct(model);
     }
     let (direction, decrease) = conjugate::step(session, iterate, &mut model, damping.conjugate)?;
     Ok(Step { direction, decrease, model, direct: false })
@@ -147,6 +148,9 @@ pub(super) fn run(
     let (mut promised_before, mut kept): (f64, Option<Curvature>) = (f64::INFINITY, None);
     let mut damping = Damping::new(task);
     loop {
+        if session.limit().is_some() {
+            damping.direct = 0.0;
+        }
         let mut step = match kept.take() {
             Some(mut model) => {
                 let (direction, decrease) = model.newton_step(task, &iterate)?;
@@ -195,7 +199,7 @@ pub(super) fn run(
         let stalled =
             zigzag || session.evidence.is_slower_than(0.9, 100) || session.evidence.is_idle(10);
         let Some(next) = (if stalled || spent { None } else { search.run(session)? }) else {
-            if std::mem::take(&mut damping.direct) > 0.0 && !stalled {
+            if std::mem::take(&mut damping.direct) > 0.0 {
                 continue;
             }
             if session.evidence.remaining() > 0.0 && !stalled && verdict.is_none() {
@@ -208,8 +212,8 @@ pub(super) fn run(
         let gain = iterate.objective - next.objective;
         session.evidence.record(gain);
         if task.penalty.has_l1() {
-            let large = gain > session.allowance(next.objective);
-            damping.learn(gain / step.decrease, step.direct && large);
+            let far = step.direct && gain > session.allowance(next.objective);
+            damping.learn(gain / step.decrease, far);
         }
         // So near the minimum the Hessian barely changes, and the same factor gains many digits.
         if polishing
