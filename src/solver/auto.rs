@@ -136,18 +136,10 @@ fn follow(session: &mut Session, plan: Plan, start: Vec<f64>, warm: bool) -> Res
         return Ok(outcome);
     }
     match plan.run(session, &start, warm)? {
-        Some((stalled, StopReason::Stalled)) => take_over(session, stalled),
+        Some((stalled, StopReason::Stalled)) => lbfgs::run(session, stalled.coefficients),
         Some(outcome) => confirm(session, outcome),
         None => lbfgs::run(session, start),
     }
-}
-
-/// L-BFGS, from where epochs have stalled.
-fn take_over(session: &mut Session, stalled: Iterate) -> Result<Outcome> {
-    session.evidence.wary = session.task.penalty.has_l1();
-    let outcome = lbfgs::run(session, stalled.coefficients);
-    session.evidence.wary = false;
-    outcome
 }
 
 /// A long fit under L1 has flat directions that can hide from an estimate. Newton's method sees

@@ -188,6 +188,7 @@ fn descend(session: &mut Session, mut start: Vec<f64>, on_trial: bool) -> Result
             nearly_done = false;
             continue;
         };
+        session.evidence.wary = task.penalty.has_l1() && session.report.iterations >= 100;
         session.evidence.record(iterate.objective - next.objective);
         expected = if model.is_complete() { promised } else { session.evidence.remaining() };
         let old = std::mem::replace(&mut iterate, next);

@@ -27,7 +27,7 @@ pub(super) struct Evidence {
     outliers: Option<Vec<Outlier>>,
     /// The coefficients that the last judgement found left behind.
     pub behind: usize,
-    /// Whether the method began among flat directions, which hide from its gains.
+    /// Whether the method is likely to be among flat directions, which hide from its gains.
     pub wary: bool,
 }
 
@@ -62,7 +62,7 @@ impl Evidence {
 
     pub fn forget_progress(&mut self) {
         self.gains.clear();
-        self.known = None;
+        (self.known, self.wary) = (None, false);
     }
 
     pub fn record(&mut self, gain: f64) {

@@ -69,3 +69,13 @@ def test_the_barrier_can_start_from_zero(cases):
     assert model.report_.converged
     assert model.report_.solver == "saga+barrier"
     assert case.worst_coefficient(model) <= 0.25
+
+
+def test_lbfgs_does_not_end_among_flat_directions(cases):
+    case = cases.random_case(21752, (100, 3000), (200, 3000), (1, 1, 0.5))
+    model = case.fit(solver="lbfgs", n_jobs=1)
+    assert model.report_.converged
+    reached = case.objective(model)
+    with warnings.catch_warnings(action="ignore"):
+        model.set_params(warm_start=True, tol=1e-7, max_iter=300).fit(case.X, case.y, case.weight)
+    assert reached <= case.objective(model) * (1 + 1e-4)
