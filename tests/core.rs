@@ -258,7 +258,7 @@ fn the_barrier_reaches_the_same_minimum_without_the_rows() {
     let (sample, runtime) = (Sample::new(2200, 3000, 2, Some(10)), Runtime::new(Some(1)));
     let matrix = Matrix::new(sample.view(), &runtime).unwrap();
     let problem = Problem::new(&matrix, &sample.labels, 2);
-    let (penalty, settings) = (Penalty::new(1e-3, 0.0), Settings::default());
+    let (penalty, settings) = (Penalty::new(1e-5, 0.0), Settings::default());
     let remote = Remote(DataLoss::new(problem, &runtime).unwrap());
     let fit = solver::minimize(&remote, &penalty, &settings, None, None, &runtime).unwrap();
     assert_eq!(fit.report.stop_reason, StopReason::Converged);

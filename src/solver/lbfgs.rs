@@ -137,6 +137,7 @@ fn descend(session: &mut Session, mut start: Vec<f64>, on_trial: bool) -> Result
     let capacity =
         (task.outline.work() / task.outline.size() as f64 / 4.0).clamp(5.0, 30.0) as usize;
     let mut memory = Memory { pairs: VecDeque::new(), capacity, scale: 1.0 };
+    let resumed = start.iter().rev().skip(task.outline.width()).any(|&weight| weight != 0.0);
     let mut iterate = session.evaluate(start, Depth::Coupling)?;
     if session.limit().is_some() {
         return Ok((session.conclude(iterate)?, false));
@@ -188,7 +189,8 @@ fn descend(session: &mut Session, mut start: Vec<f64>, on_trial: bool) -> Result
             nearly_done = false;
             continue;
         };
-        session.evidence.wary = task.penalty.has_l1() && session.report.iterations >= 100;
+        session.evidence.wary =
+            task.penalty.has_l1() && (resumed || session.report.iterations >= 100);
         session.evidence.record(iterate.objective - next.objective);
         expected = if model.is_complete() { promised } else { session.evidence.remaining() };
         let old = std::mem::replace(&mut iterate, next);

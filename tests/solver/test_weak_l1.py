@@ -71,9 +71,12 @@ def test_the_barrier_can_start_from_zero(cases):
     assert case.worst_coefficient(model) <= 0.25
 
 
-def test_lbfgs_does_not_end_among_flat_directions(cases):
-    case = cases.random_case(21752, (100, 3000), (200, 3000), (1, 1, 0.5))
-    model = case.fit(solver="lbfgs", n_jobs=1)
+@pytest.mark.parametrize(("seed", "warm"), [(21752, False), (21013, True)])
+def test_lbfgs_does_not_end_among_flat_directions(cases, seed, warm):
+    case = cases.random_case(seed, (100, 3000), (200, 3000), (1, 1, 0.5))
+    model = case.fit(solver="lbfgs", n_jobs=1, C=case.C / (2.3 if warm else 1))
+    if warm:
+        model.set_params(warm_start=True, C=case.C).fit(case.X, case.y, case.weight)
     assert model.report_.converged
     reached = case.objective(model)
     with warnings.catch_warnings(action="ignore"):
