@@ -29,7 +29,7 @@ def test_complete_and_quasi_complete(solver, shift):
 
 @each_solver
 def test_a_rare_bin_without_positives_is_named(solver):
-    rows = 200_000 if solver in ("sgd", "saga") else 1_000_000
+    rows = 200_000 if solver == "sgd" else 1_000_000
     rng = np.random.default_rng(0)
     bins, y = rng.integers(4, size=rows), rng.random(rows) < 0.3
     bins[:7], y[:7] = 4, False
