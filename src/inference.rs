@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::error::ensure;
 use crate::kernels::gram::{Selection, ShiftedRows};
-use crate::kernels::vector::add_scaled;
+use crate::kernels::vector::add_up;
 use crate::kernels::{Rows, linalg, with_rows};
 use crate::objective::{Block, Problem};
 use crate::runtime::{Runtime, alloc};
@@ -73,11 +73,7 @@ pub fn gradient_products(
         }
         Ok(sum)
     })?;
-    let total = sums.into_iter().reduce(|mut total, sum| {
-        add_scaled(&mut total, 1.0, &sum);
-        total
-    });
-    Ok(total.unwrap_or_default())
+    Ok(add_up(sums))
 }
 
 /// The weighted standard deviation of each column.

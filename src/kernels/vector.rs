@@ -55,6 +55,14 @@ pub fn add_scaled(target: &mut [f64], scale: f64, source: &[f64]) {
     }
 }
 
+/// The sum of the threads' vectors, in their order.
+pub fn add_up(parts: Vec<Vec<f64>>) -> Vec<f64> {
+    let mut parts = parts.into_iter();
+    let mut total = parts.next().unwrap_or_default();
+    parts.for_each(|part| add_scaled(&mut total, 1.0, &part));
+    total
+}
+
 /// `value`, moved towards zero by `threshold` and no further.
 #[inline(always)]
 pub fn shrink<T: Copy + PartialOrd + Neg<Output = T> + Sub<Output = T>>(

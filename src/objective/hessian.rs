@@ -4,7 +4,7 @@ use super::{Block, DataLoss, HessianPart, Objective, Outline};
 use crate::Result;
 use crate::error::ensure;
 use crate::kernels::gram::{Gram, Selection};
-use crate::kernels::vector::add_scaled;
+use crate::kernels::vector::add_up;
 use crate::runtime::alloc;
 
 /// A multiplication inside a matrix product costs this share of one on a sparse entry.
@@ -75,9 +75,7 @@ pub(super) fn compute(loss: &DataLoss, padded: &[f64], part: &HessianPart) -> Re
         })?;
         Ok(gram.finish())
     })?;
-    let mut sums = sums.into_iter();
-    let mut total = sums.next().unwrap_or_default();
-    sums.for_each(|sum| add_scaled(&mut total, 1.0, &sum));
+    let mut total = add_up(sums);
     // Mirror the upper triangle in tiles, which keeps both sides in the cache.
     for first in (0..size).step_by(32) {
         for row in first..size {

@@ -30,23 +30,6 @@ fn is_hurried(session: &Session) -> bool {
     session.settings.max_iter.is_some_and(|most| most < 50)
 }
 
-/// No coefficients, and the intercepts that are best for that.
-fn cold_start(task: Task) -> Result<Vec<f64>> {
-    let mut start = task.zeros()?;
-    let weights = &task.outline.class_weights;
-    if task.has_free_intercept() && weights.iter().all(|&weight| weight > 0.0) {
-        let first = task.outline.size() - task.outline.width();
-        match &mut start[first..] {
-            [intercept] => *intercept = weights[1].ln() - weights[0].ln(),
-            intercepts => intercepts
-                .iter_mut()
-                .zip(weights)
-                .for_each(|(intercept, weight)| *intercept = weight.ln()),
-        }
-    }
-    Ok(start)
-}
-
 /// A start from a fit to a sample of the rows, when they are so many that it lands close.
 fn start_from_sample(session: &Session) -> Result<Option<Vec<f64>>> {
     const STRIDE: usize = 17;
@@ -76,7 +59,7 @@ fn start_from_sample(session: &Session) -> Result<Option<Vec<f64>>> {
     };
     let settings = Settings { tol: 1e-3, max_iter: Some(12), ..*session.settings };
     let mut inner = session.nested(&sample, &penalty, &settings)?;
-    let start = cold_start(inner.task)?;
+    let start = inner.task.cold_start()?;
     let (iterate, reason) = narrow(&mut inner, start, false)?;
     Ok((reason == StopReason::Converged).then_some(iterate.coefficients))
 }
@@ -118,7 +101,7 @@ fn choose(session: &mut Session, mut start: Vec<f64>, warm: bool, polish: bool) 
         && !hurried
         && row_space::pays(task, problem.matrix)
     {
-        start = row_space::improve(session, problem, start, cold_start)?;
+        start = row_space::improve(session, problem, start)?;
     }
     lbfgs::run(session, start)
 }
@@ -222,7 +205,7 @@ fn finish(session: &mut Session, mut stalled: Iterate) -> Result<Outcome> {
 pub(super) fn run(mut session: Session, start: Option<&[f64]>) -> Result<Fit> {
     let (task, solver, warm) = (session.task, session.settings.solver, start.is_some());
     let mut start =
-        start.map_or_else(|| cold_start(task), |start| alloc::copy(start, "the coefficients"))?;
+        start.map_or_else(|| task.cold_start(), |start| alloc::copy(start, "the coefficients"))?;
     if !task.outline.intercept {
         start[task.outline.size() - task.outline.width()..].fill(0.0);
     }

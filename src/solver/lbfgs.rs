@@ -118,16 +118,23 @@ impl Memory {
 }
 
 pub(super) fn run(session: &mut Session, start: Vec<f64>) -> Result<Outcome> {
-    descend(session, start, false).map(|(outcome, _)| outcome)
+    descend(session, start, false)
 }
 
 /// Like [`run`], but none if the first two steps show that it would need many.
 pub(super) fn attempt(session: &mut Session, start: &[f64]) -> Result<Option<Outcome>> {
-    let (outcome, gave_up) = descend(session, alloc::copy(start, "the coefficients")?, true)?;
-    Ok((!gave_up).then_some(outcome))
+    let outcome = descend(session, alloc::copy(start, "the coefficients")?, true)?;
+    Ok((!fails_trial(session)).then_some(outcome))
 }
 
-fn descend(session: &mut Session, mut start: Vec<f64>, on_trial: bool) -> Result<(Outcome, bool)> {
+/// The second step gained 0.13 of the first on independent columns, and over 0.6 on text.
+fn fails_trial(session: &Session) -> bool {
+    session.limit().is_none()
+        && session.report.iterations == 2
+        && session.evidence.is_slower_than(0.3, 1)
+}
+
+fn descend(session: &mut Session, mut start: Vec<f64>, on_trial: bool) -> Result<Outcome> {
     session.task.centre(&mut start)?;
     session.name_method("lbfgs");
     // Its gains come in bursts, so one quiet stretch proves little, and less among L1's kinks.
@@ -140,7 +147,7 @@ fn descend(session: &mut Session, mut start: Vec<f64>, on_trial: bool) -> Result
     let resumed = start.iter().rev().skip(task.outline.width()).any(|&weight| weight != 0.0);
     let mut iterate = session.evaluate(start, Depth::Coupling)?;
     if session.limit().is_some() {
-        return Ok((session.conclude(iterate)?, false));
+        return session.conclude(iterate);
     }
     let mut model = Curvature::steadied(session, &iterate)?;
     let (mut modelled_at, mut age, mut expected) = (iterate.objective, 0.0, f64::INFINITY);
@@ -156,7 +163,7 @@ fn descend(session: &mut Session, mut start: Vec<f64>, on_trial: bool) -> Result
                 }
             })?;
             if let Some(reason) = verdict {
-                return Ok(((iterate, reason), false));
+                return Ok((iterate, reason));
             }
         }
         let direction = memory.direction(task, &iterate, &mut model)?;
@@ -183,7 +190,7 @@ fn descend(session: &mut Session, mut start: Vec<f64>, on_trial: bool) -> Result
         };
         let Some(next) = search.run(session)? else {
             if memory.pairs.is_empty() {
-                return Ok((session.conclude(iterate)?, false));
+                return session.conclude(iterate);
             }
             memory.forget();
             nearly_done = false;
@@ -207,17 +214,12 @@ fn descend(session: &mut Session, mut start: Vec<f64>, on_trial: bool) -> Result
         session.count_iteration(iterate.objective, MARGIN * expected, &|| {
             alloc::copy(&iterate.coefficients, "the coefficients")
         })?;
-        // The second step gained 0.13 of the first on independent columns, and over 0.6 on text.
-        if on_trial
-            && session.limit().is_none()
-            && session.report.iterations == 2
-            && session.evidence.is_slower_than(0.3, 1)
-        {
-            return Ok(((iterate, StopReason::Stalled), true));
+        if on_trial && fails_trial(session) {
+            return Ok((iterate, StopReason::Stalled));
         }
         let patience = if model.is_complete() { 15 } else { 100 };
         if session.limit().is_some() || session.evidence.is_slower_than(0.5, patience) {
-            return Ok((session.conclude(iterate)?, false));
+            return session.conclude(iterate);
         }
     }
 }

@@ -8,7 +8,7 @@ use super::session::Session;
 use super::task::Task;
 use super::{Settings, lbfgs};
 use crate::kernels::linalg;
-use crate::kernels::vector::add_scaled;
+use crate::kernels::vector::{add_scaled, add_up};
 use crate::matrix::{Entries, Matrix, Values, View};
 use crate::objective::{DataLoss, Depth, Problem};
 use crate::runtime::{Runtime, alloc, even_ranges};
@@ -79,11 +79,7 @@ impl Panels<'_> {
                 Ok(())
             },
         )?;
-        let total = sums.into_iter().reduce(|mut total, sum| {
-            add_scaled(&mut total, 1.0, &sum);
-            total
-        });
-        let mut total = total.unwrap_or_default();
+        let mut total = add_up(sums);
         // Centred or repeated rows make it singular.
         let ridge = 1e-12 * total.iter().step_by(rows + 1).sum::<f64>() / rows as f64;
         total.iter_mut().step_by(rows + 1).for_each(|entry| *entry += ridge + 1e-12 * *entry);
@@ -115,18 +111,17 @@ impl Panels<'_> {
     }
 }
 
-/// The better of `given` and a fit to the factor, which begins at `start`.
+/// The better of `given` and a fit to the factor.
 pub(super) fn improve(
     session: &mut Session,
     problem: &Problem,
     given: Vec<f64>,
-    start: impl FnOnce(Task) -> Result<Vec<f64>>,
 ) -> Result<Vec<f64>> {
     let given = session.evaluate(given, Depth::Diagonal)?;
     if session.judge(&given, None, |_| Ok(f64::INFINITY))?.is_some() {
         return Ok(given.coefficients);
     }
-    let found = match solve(session, problem, start) {
+    let found = match solve(session, problem) {
         Ok(Some(found)) => session.evaluate(found, Depth::Gradient)?,
         Ok(None) | Err(Error::Memory { .. }) => return Ok(given.coefficients),
         Err(error) => return Err(error),
@@ -134,11 +129,7 @@ pub(super) fn improve(
     Ok(if found.objective < given.objective { found } else { given }.coefficients)
 }
 
-fn solve(
-    session: &mut Session,
-    problem: &Problem,
-    start: impl FnOnce(Task) -> Result<Vec<f64>>,
-) -> Result<Option<Vec<f64>>> {
+fn solve(session: &mut Session, problem: &Problem) -> Result<Option<Vec<f64>>> {
     let (task, view) = (session.task, problem.matrix.view());
     let (rows, width, runtime) = (view.rows, task.outline.width(), task.runtime);
     let panels = Panels { view, centred: task.has_free_intercept(), runtime };
@@ -153,7 +144,7 @@ fn solve(
     let loss = DataLoss::new(Problem { matrix: &matrix, ..*problem }, runtime)?;
     let settings = Settings { tol: session.tol / 1e3, max_iter: Some(2000), ..*session.settings };
     let mut inner = session.nested(&loss, task.penalty, &settings)?;
-    let start = start(inner.task)?;
+    let start = inner.task.cold_start()?;
     let mut weights = lbfgs::run(&mut inner, start)?.0.coefficients;
     let intercepts = weights.split_off(rows * width);
     // The combination of the rows that has the same scores.

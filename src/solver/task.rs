@@ -114,6 +114,23 @@ impl Task<'_> {
         alloc::zeros(self.outline.size(), "the solver's vectors")
     }
 
+    /// No coefficients, and the intercepts that are best for that.
+    pub fn cold_start(&self) -> Result<Vec<f64>> {
+        let mut start = self.zeros()?;
+        let weights = &self.outline.class_weights;
+        if self.has_free_intercept() && weights.iter().all(|&weight| weight > 0.0) {
+            let first = self.outline.size() - self.outline.width();
+            match &mut start[first..] {
+                [intercept] => *intercept = weights[1].ln() - weights[0].ln(),
+                intercepts => intercepts
+                    .iter_mut()
+                    .zip(weights)
+                    .for_each(|(intercept, weight)| *intercept = weight.ln()),
+            }
+        }
+        Ok(start)
+    }
+
     /// One value for each coefficient.
     pub fn vector(&self, value: impl Fn(usize, Strength) -> f64 + Sync) -> Result<Vec<f64>> {
         let mut values = self.zeros()?;
